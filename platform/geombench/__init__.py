@@ -1,0 +1,1 @@
+"""Tune and benchmark two-person skeleton interaction recognition."""

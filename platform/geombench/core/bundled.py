@@ -1,0 +1,29 @@
+"""The YAML files that ship with the package."""
+
+from pathlib import Path
+from typing import Literal
+
+from geombench.core.errors import InputError, unknown
+
+Folder = Literal["datasets", "search_spaces"]
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def bundled_files(folder: Folder) -> dict[str, Path]:
+    """The shipped files by name. A wheel holds them inside the package, a checkout at its root."""
+    installed = PACKAGE / "_bundled" / folder
+    root = installed if installed.is_dir() else PACKAGE.parents[1] / folder
+    return {path.stem: path for path in sorted(root.glob("*.yaml"))}
+
+
+def find_file(folder: Folder, name_or_path: str | Path) -> Path:
+    """The user's own file if there is one, else the shipped file of that name."""
+    path, shipped = Path(name_or_path).expanduser(), bundled_files(folder)
+    if path.is_file():
+        return path
+    name = str(name_or_path).removeprefix(f"{folder}/").removesuffix(".yaml")
+    if name in shipped:
+        return shipped[name]
+    kind = {"datasets": "dataset", "search_spaces": "sweep"}[folder]
+    raise InputError(f"{path}: no such file, and {unknown(f'built-in {kind}', name, shipped)}")

@@ -1,0 +1,143 @@
+"""Which joints a body has, and how they connect."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from geombench.core.errors import InputError, unknown
+
+PEOPLE = 2
+"""Every clip has this many people. An absent person, or an untracked joint, is all zeros."""
+
+
+class Skeleton(BaseModel):
+    """One person's joints. Indices count from 0, and the root's parent is -1."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    joints: tuple[str, ...]
+    parents: tuple[int, ...]
+    arms: tuple[int, ...]
+    legs: tuple[int, ...]
+    left_right: tuple[tuple[int, int], ...]
+    centre: int
+    """The joint in the middle of the torso."""
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] = "y"
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        count = len(self.joints)
+        if len(self.parents) != count:
+            raise ValueError(f"there are {count} joints but {len(self.parents)} parents")
+        paired = [joint for pair in self.left_right for joint in pair]
+        linked = [parent for parent in self.parents if parent != -1]
+        for joint in (*linked, *self.arms, *self.legs, *paired, self.centre):
+            if not 0 <= joint < count:
+                raise ValueError(f"joint {joint} does not exist; they count from 0 to {count - 1}")
+        if len(linked) != count - 1 or len(self.walk_order) != count:
+            raise ValueError("the parents must form one tree, with exactly one root")
+        if len(set(paired)) != len(paired):
+            raise ValueError("a joint may stand in only one left-right pair")
+        if not self.arms or not self.legs:
+            raise ValueError("arms and legs each need at least one joint")
+        return self
+
+    @property
+    def root(self) -> int:
+        return self.parents.index(-1)
+
+    @property
+    def up_axis(self) -> int:
+        return "xyz".index(self.up[-1])
+
+    @cached_property
+    def walk_order(self) -> tuple[int, ...]:
+        """All joints, each after its parent."""
+        order = [self.root]
+        for joint in order:
+            order.extend(child for child, parent in enumerate(self.parents) if parent == joint)
+        return tuple(order)
+
+    @cached_property
+    def bones(self) -> tuple[tuple[int, int], ...]:
+        """(joint, parent) for every joint but the root."""
+        return tuple((joint, parent) for joint, parent in enumerate(self.parents) if parent != -1)
+
+    @cached_property
+    def mirrored(self) -> tuple[int, ...]:
+        """Each joint's counterpart on the other side of the body."""
+        other = dict(self.left_right) | {right: left for left, right in self.left_right}
+        return tuple(other.get(joint, joint) for joint in range(len(self.joints)))
+
+    @cached_property
+    def parts(self) -> dict[str, tuple[int, ...]]:
+        """Trunk, left arm, right arm, left leg and right leg, less any that has no joint.
+
+        A joint that hangs from a limb, such as a thumb, belongs to that limb.
+        """
+        right = {joint for _, joint in self.left_right}
+        part_of = {-1: "trunk"}
+        for joint in self.walk_order:
+            side = "right" if joint in right else "left"
+            limb = "arm" if joint in self.arms else "leg" if joint in self.legs else None
+            part_of[joint] = f"{side} {limb}" if limb else part_of[self.parents[joint]]
+        parts = {
+            name: tuple(joint for joint in range(len(self.joints)) if part_of[joint] == name)
+            for name in ("trunk", "left arm", "right arm", "left leg", "right leg")
+        }
+        return {name: joints for name, joints in parts.items() if joints}
+
+
+def _both_sides(*joints: str) -> tuple[str, ...]:
+    return tuple(f"{side} {joint}" for side in ("left", "right") for joint in joints)
+
+
+SBU = Skeleton(
+    name="sbu",
+    joints=(
+        *("head", "neck", "torso"),
+        *_both_sides("shoulder", "elbow", "hand"),
+        *_both_sides("hip", "knee", "foot"),
+    ),
+    parents=(1, 2, -1, 1, 3, 4, 1, 6, 7, 2, 9, 10, 2, 12, 13),
+    arms=tuple(range(3, 9)),
+    legs=tuple(range(9, 15)),
+    left_right=tuple((joint, joint + 3) for joint in (3, 4, 5, 9, 10, 11)),
+    centre=2,
+)
+
+NTU = Skeleton(
+    name="ntu",
+    joints=(
+        *("spine base", "spine middle", "neck", "head"),
+        *_both_sides("shoulder", "elbow", "wrist", "hand"),
+        *_both_sides("hip", "knee", "ankle", "foot"),
+        "spine top",
+        *_both_sides("hand tip", "thumb"),
+    ),
+    parents=(
+        *(-1, 0, 20, 2),
+        *(20, 4, 5, 6, 20, 8, 9, 10),
+        *(0, 12, 13, 14, 0, 16, 17, 18),
+        *(1, 22, 7, 24, 11),
+    ),
+    arms=tuple(range(4, 12)),
+    legs=tuple(range(12, 20)),
+    left_right=(
+        *((joint, joint + 4) for joint in (4, 5, 6, 7, 12, 13, 14, 15)),
+        *((21, 23), (22, 24)),
+    ),
+    centre=1,
+)
+
+SKELETONS = {skeleton.name: skeleton for skeleton in (SBU, NTU)}
+
+
+def find_skeleton(skeleton: Skeleton | str) -> Skeleton:
+    if isinstance(skeleton, Skeleton):
+        return skeleton
+    if skeleton not in SKELETONS:
+        raise InputError(unknown("skeleton", skeleton, SKELETONS))
+    return SKELETONS[skeleton]

@@ -1,0 +1,1 @@
+"""All that imports Ray: start-up, preparing actors and the sweep."""

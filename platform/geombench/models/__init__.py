@@ -1,0 +1,1 @@
+"""GeomNet and its baselines, one module each."""

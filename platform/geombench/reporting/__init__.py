@@ -1,0 +1,1 @@
+"""Leaderboards as tables, plots, HTML and W&B runs."""

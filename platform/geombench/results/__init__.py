@@ -1,0 +1,1 @@
+"""The records of trials and sweeps, and the leaderboards derived from them."""

@@ -1,0 +1,1 @@
+"""One trial: fit, checkpoint, evaluate, predict."""
