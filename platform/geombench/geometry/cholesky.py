@@ -1,0 +1,71 @@
+"""Cholesky space (Lin, 2019): lower triangular matrices with a positive diagonal.
+
+Equation numbers are those of the GeomNet paper.
+"""
+
+import geoopt
+import torch
+from torch import Tensor
+
+
+def _diagonal(matrix: Tensor) -> Tensor:
+    return matrix.diagonal(dim1=-2, dim2=-1)
+
+
+def _assemble(below: Tensor, diagonal: Tensor) -> Tensor:
+    return below.tril(-1) + torch.diag_embed(diagonal)
+
+
+class Cholesky(geoopt.Manifold):
+    """For geoopt's optimisers: flat below the diagonal, and logarithmic on it."""
+
+    name = "Cholesky"
+    ndim = 2
+    reversible = True
+
+    def expmap(self, x: Tensor, u: Tensor) -> Tensor:
+        """Eq. 32."""
+        return _assemble(x + u, _diagonal(x) * (_diagonal(u) / _diagonal(x)).exp())
+
+    retr = expmap
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        return _assemble(y - x, _diagonal(x) * (_diagonal(y) / _diagonal(x)).log())
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Eq. 33."""
+        return _assemble(v, _diagonal(v) * _diagonal(y) / _diagonal(x))
+
+    def dist(self, x: Tensor, y: Tensor, *, keepdim: bool = False) -> Tensor:
+        return self.inner(x, self.logmap(x, y), keepdim=keepdim).sqrt()
+
+    def inner(
+        self, x: Tensor, u: Tensor, v: Tensor | None = None, *, keepdim: bool = False
+    ) -> Tensor:
+        """Eq. 31."""
+        product = u * (u if v is None else v)
+        terms = _assemble(product, _diagonal(product) / _diagonal(x).square())
+        return terms.sum((-2, -1), keepdim=keepdim)
+
+    def egrad2rgrad(self, x: Tensor, u: Tensor) -> Tensor:
+        return _assemble(u, _diagonal(u) * _diagonal(x).square())
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        return u.tril()
+
+    def projx(self, x: Tensor) -> Tensor:
+        return _assemble(x, _diagonal(x).clamp_min(torch.finfo(x.dtype).eps))
+
+    def _check_point_on_manifold(
+        self, x: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        if torch.allclose(x, x.tril(), atol=atol, rtol=rtol) and (_diagonal(x) > 0).all():
+            return True, None
+        return False, "the matrix is not lower triangular with a positive diagonal"
+
+    def _check_vector_on_tangent(
+        self, x: Tensor, u: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        if torch.allclose(u, u.tril(), atol=atol, rtol=rtol):
+            return True, None
+        return False, "the tangent is not lower triangular"

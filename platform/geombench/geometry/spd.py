@@ -1,0 +1,115 @@
+"""Symmetric positive definite matrices under the affine-invariant metric.
+
+Equation numbers are those of the GeomNet paper.
+"""
+
+import math
+
+import geoopt
+import torch
+from torch import Tensor
+
+from geombench.geometry.spectral import Spectrum, expm, logm, powm, sqrtm, symmetrise
+
+
+def vectorise(matrix: Tensor) -> Tensor:
+    """f_v: the lower triangle by rows, √2 times off the diagonal so that the norm is kept."""
+    size = matrix.shape[-1]
+    rows, columns = torch.tril_indices(size, size, device=matrix.device)
+    weights = matrix.new_full(rows.shape, math.sqrt(2)).masked_fill_(rows == columns, 1)
+    return matrix.flatten(-2).index_select(-1, rows * size + columns) * weights
+
+
+def roots(point: Tensor) -> tuple[Tensor, Tensor]:
+    """The square root and its inverse."""
+    spectrum = Spectrum(point)
+    return spectrum.sqrt(), spectrum.rsqrt()
+
+
+def congruence(by: Tensor, matrix: Tensor) -> Tensor:
+    """by · matrix · byᵀ."""
+    return by @ matrix @ by.mT
+
+
+def expmap(point: Tensor, tangent: Tensor) -> Tensor:
+    """Eq. 5: where the geodesic that leaves `point` along `tangent` is after unit time."""
+    root, inverse_root = roots(point)
+    return symmetrise(congruence(root, expm(congruence(inverse_root, tangent))))
+
+
+def logmap(point: Tensor, other: Tensor) -> Tensor:
+    """Eq. 6: the tangent at `point` that leads to `other`."""
+    root, inverse_root = roots(point)
+    return symmetrise(congruence(root, logm(congruence(inverse_root, other))))
+
+
+def geodesic(start: Tensor, end: Tensor, fraction: float) -> Tensor:
+    """The point that lies `fraction` of the way from `start` to `end`."""
+    root, inverse_root = roots(start)
+    return symmetrise(congruence(root, powm(congruence(inverse_root, end), fraction)))
+
+
+def distance(start: Tensor, end: Tensor) -> Tensor:
+    return torch.linalg.matrix_norm(logm(congruence(Spectrum(start).rsqrt(), end)))
+
+
+def transport(start: Tensor, end: Tensor, tangent: Tensor) -> Tensor:
+    """Eq. 9: carry a tangent at `start` along the geodesic to `end`."""
+    root, inverse_root = roots(start)
+    carrier = root @ sqrtm(congruence(inverse_root, end)) @ inverse_root
+    return symmetrise(congruence(carrier, tangent))
+
+
+class SPD(geoopt.Manifold):
+    """For geoopt's optimisers. Unlike geoopt's own SPD manifold, its step is exactly Eq. 5."""
+
+    name = "SPD"
+    ndim = 2
+    reversible = True
+
+    def expmap(self, x: Tensor, u: Tensor) -> Tensor:
+        return expmap(x, u)
+
+    retr = expmap
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        return logmap(x, y)
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        return transport(x, y, v)
+
+    def dist(self, x: Tensor, y: Tensor, *, keepdim: bool = False) -> Tensor:
+        length = distance(x, y)
+        return length[..., None, None] if keepdim else length
+
+    def inner(
+        self, x: Tensor, u: Tensor, v: Tensor | None = None, *, keepdim: bool = False
+    ) -> Tensor:
+        """Eq. 10. A squared norm is summed from squares, so rounding cannot make it negative."""
+        inverse_root = Spectrum(x).rsqrt()
+        first = congruence(inverse_root, u)
+        second = first if v is None else congruence(inverse_root, v)
+        return (first * second).sum((-2, -1), keepdim=keepdim)
+
+    def egrad2rgrad(self, x: Tensor, u: Tensor) -> Tensor:
+        return symmetrise(congruence(x, u))
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        return symmetrise(u)
+
+    def projx(self, x: Tensor) -> Tensor:
+        return symmetrise(Spectrum(symmetrise(x)).floor(torch.finfo(x.dtype).eps))
+
+    def _check_point_on_manifold(
+        self, x: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        if torch.allclose(x, x.mT, atol=atol, rtol=rtol) and (Spectrum(x).values > 0).all():
+            return True, None
+        return False, "the matrix is not symmetric positive definite"
+
+    def _check_vector_on_tangent(
+        self, x: Tensor, u: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        if torch.allclose(u, u.mT, atol=atol, rtol=rtol):
+            return True, None
+        return False, "the tangent is not symmetric"

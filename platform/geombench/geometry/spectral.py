@@ -1,0 +1,157 @@
+"""Functions of symmetric matrices, with gradients that stay right where eigenvalues tie.
+
+The derivative of U f(w) Uᵀ multiplies by the divided differences (f(a) − f(b)) / (a − b) in the
+eigenbasis. Each is written here in a form free of cancellation, so no threshold decides a tie.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+CUDA_EIGH_CHUNK = 16_384
+"""cuSOLVER's batched solver refuses about twice this many matrices."""
+
+
+def symmetrise(matrix: Tensor) -> Tensor:
+    return (matrix + matrix.mT) / 2
+
+
+def identity_like(matrix: Tensor) -> Tensor:
+    """One identity matrix with the size, type and device of each of `matrix`."""
+    return torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+
+
+def eigh(matrix: Tensor, chunk: int | None = None) -> tuple[Tensor, Tensor]:
+    """Ascending eigenvalues, and eigenvectors as columns. Neither carries a gradient.
+
+    At most `chunk` matrices go to the solver at once; by default, as many as the device allows.
+    """
+    flat = matrix.detach().reshape(-1, *matrix.shape[-2:])
+    chunk = chunk or (CUDA_EIGH_CHUNK if flat.is_cuda else max(len(flat), 1))
+    try:
+        pieces = [torch.linalg.eigh(piece) for piece in flat.split(chunk)]
+    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+        raise FloatingPointError("a matrix has no eigendecomposition: it is not finite") from error
+    values, vectors = pieces[0] if len(pieces) == 1 else map(torch.cat, zip(*pieces, strict=True))
+    return values.reshape(matrix.shape[:-1]), vectors.reshape(matrix.shape)
+
+
+def from_eigenbasis(values: Tensor, vectors: Tensor) -> Tensor:
+    """U diag(values) Uᵀ."""
+    return (vectors * values.unsqueeze(-2)) @ vectors.mT
+
+
+def scale_in_eigenbasis(matrix: Tensor, factors: Tensor, vectors: Tensor) -> Tensor:
+    """U (factors ∘ Uᵀ matrix U) Uᵀ: the shape of every spectral function's derivative."""
+    return vectors @ (factors * (vectors.mT @ matrix @ vectors)) @ vectors.mT
+
+
+Slopes = Callable[[Tensor, Tensor], Tensor]
+"""Divided differences of a function, given the larger and the smaller eigenvalue of each pair."""
+
+
+class _SpectralFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, matrix: Tensor, values: Tensor, vectors: Tensor, mapped: Tensor, slopes: Slopes
+    ) -> Tensor:
+        ctx.save_for_backward(values, vectors)
+        ctx.slopes = slopes
+        return from_eigenbasis(mapped, vectors)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        values, vectors = ctx.saved_tensors
+        rows, columns = values.unsqueeze(-1), values.unsqueeze(-2)
+        slopes = ctx.slopes(torch.maximum(rows, columns), torch.minimum(rows, columns))
+        return scale_in_eigenbasis(symmetrise(grad), slopes, vectors), None, None, None, None
+
+
+def _ratio(numerator: Tensor, denominator: Tensor, limit: Tensor | float) -> Tensor:
+    return torch.where(denominator == 0, limit, numerator / denominator)
+
+
+def _log_slopes(high: Tensor, low: Tensor) -> Tensor:
+    excess = (high - low) / low
+    return _ratio(excess.log1p(), excess, 1.0) / low
+
+
+def _exp_slopes(high: Tensor, low: Tensor) -> Tensor:
+    return _ratio((low - high).expm1(), low - high, 1.0) * high.exp()
+
+
+def _sqrt_slopes(high: Tensor, low: Tensor) -> Tensor:
+    return 1 / (high.sqrt() + low.sqrt())
+
+
+def _rsqrt_slopes(high: Tensor, low: Tensor) -> Tensor:
+    return -_sqrt_slopes(high, low) * high.rsqrt() * low.rsqrt()
+
+
+class Spectrum:
+    """One eigendecomposition, from which any number of differentiable functions follow."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+        self.values, self.vectors = eigh(matrix)
+
+    def apply(self, mapped: Tensor, slopes: Slopes) -> Tensor:
+        """The function that takes `self.values` to `mapped`."""
+        return _SpectralFunction.apply(self.matrix, self.values, self.vectors, mapped, slopes)
+
+    def log(self) -> Tensor:
+        return self.apply(self.values.log(), _log_slopes)
+
+    def exp(self) -> Tensor:
+        return self.apply(self.values.exp(), _exp_slopes)
+
+    def sqrt(self) -> Tensor:
+        return self.apply(self.values.sqrt(), _sqrt_slopes)
+
+    def rsqrt(self) -> Tensor:
+        """The inverse square root."""
+        return self.apply(self.values.rsqrt(), _rsqrt_slopes)
+
+    def power(self, exponent: float) -> Tensor:
+        def slopes(high: Tensor, low: Tensor) -> Tensor:
+            excess = (high - low) / low
+            growth = (exponent * excess.log1p()).expm1()
+            return _ratio(growth, excess, exponent) * low ** (exponent - 1)
+
+        return self.apply(self.values**exponent, slopes)
+
+    def floor(self, least: float) -> Tensor:
+        """The matrix with every eigenvalue below `least` raised to it: SPDNet's ReEig."""
+
+        def slopes(high: Tensor, low: Tensor) -> Tensor:
+            rise = high.clamp_min(least) - low.clamp_min(least)
+            return _ratio(rise, high - low, (low > least).to(low.dtype))
+
+        return self.apply(self.values.clamp_min(least), slopes)
+
+
+def logm(matrix: Tensor) -> Tensor:
+    return Spectrum(matrix).log()
+
+
+def expm(matrix: Tensor) -> Tensor:
+    return Spectrum(matrix).exp()
+
+
+def sqrtm(matrix: Tensor) -> Tensor:
+    return Spectrum(matrix).sqrt()
+
+
+def rsqrtm(matrix: Tensor) -> Tensor:
+    return Spectrum(matrix).rsqrt()
+
+
+def powm(matrix: Tensor, exponent: float) -> Tensor:
+    return Spectrum(matrix).power(exponent)
+
+
+def floor_eigenvalues(matrix: Tensor, least: float) -> Tensor:
+    return Spectrum(matrix).floor(least)
