@@ -1,0 +1,171 @@
+"""The place that holds datasets, records and checkpoints: a folder, NFS, s3:// or gs://."""
+
+import contextlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import filelock
+import pyarrow as pa
+import xxhash
+from pyarrow import fs
+
+from geombench.core.errors import InputError, StorageError
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 600
+PARTIAL = ".partial"
+_PASSING_FAULT = re.compile(
+    r"NETWORK_CONNECTION|curl|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|HTTP status 5\d\d",
+    re.IGNORECASE,
+)
+
+
+def open_home(home: "Home | str | Path | None" = None) -> "Home":
+    """The home that was asked for, else `GEOMBENCH_HOME`, else `~/geombench`."""
+    if isinstance(home, Home):
+        return home
+    return Home(home or os.environ.get("GEOMBENCH_HOME") or "~/geombench")
+
+
+class Home:
+    """Whole files by key, such as `datasets/sbu/manifest.json`.
+
+    A missing key raises FileNotFoundError, and any other fault StorageError. An object store that
+    has answered once is waited for when it goes away; one that never has fails at once.
+    """
+
+    def __init__(self, uri: str | Path) -> None:
+        self.uri = _normalise(str(uri))
+        self.is_remote = "://" in self.uri
+        self._has_answered = False
+        try:
+            self._files, self._root = (
+                fs.FileSystem.from_uri(self.uri)
+                if self.is_remote
+                else (fs.LocalFileSystem(), self.uri)
+            )
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot open the home {self.uri}: {error}") from error
+
+    def __repr__(self) -> str:
+        return f"Home({self.uri!r})"
+
+    def read(self, key: str) -> bytes:
+        def read_whole() -> bytes:
+            with self._files.open_input_file(self._path(key)) as file:
+                return file.read()
+
+        return self._attempt("read", key, read_whole)
+
+    def write(self, key: str, content: bytes | memoryview | pa.Buffer) -> None:
+        """Readers see the old content or the new. Object stores have no rename, and need none."""
+        target = self._path(key)
+
+        def put(path: str) -> None:
+            with self._files.open_output_stream(path, compression=None) as file:
+                file.write(content)
+
+        def put_and_rename() -> None:
+            partial = f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+            try:
+                self._files.create_dir(target.rpartition("/")[0])
+                put(partial)
+                self._files.move(partial, target)
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    self._files.delete_file(partial)
+                raise
+
+        try:
+            self._attempt("write", key, (lambda: put(target)) if self.is_remote else put_and_rename)
+        except FileNotFoundError as error:
+            raise StorageError(f"cannot write {key} in the home {self.uri}: {error}") from error
+
+    def exists(self, key: str) -> bool:
+        info = self._attempt("read", key, lambda: self._files.get_file_info(self._path(key)))
+        return info.type != fs.FileType.NotFound
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of the folders directly in `folder`, sorted."""
+        found = self._select(folder, recursive=False)
+        return sorted(info.base_name for info in found if not info.is_file)
+
+    def delete(self, key: str) -> None:
+        """Remove a file or a folder, if it is there."""
+
+        def remove() -> None:
+            path = self._path(key)
+            is_file = self._files.get_file_info(path).is_file
+            (self._files.delete_file if is_file else self._files.delete_dir)(path)
+
+        with contextlib.suppress(FileNotFoundError):
+            self._attempt("delete", key, remove)
+
+    def local_path(self, key: str) -> Path:
+        """A file to memory-map. A remote one is fetched once a node, so it must never change."""
+        if not self.is_remote:
+            return Path(self._path(key))
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "geombench"
+        copies = Home(cache / xxhash.xxh3_64_hexdigest(self.uri.encode()))
+        path = copies.local_path(key)
+        if not path.exists():
+            with filelock.FileLock(f"{path}.lock"):
+                if not path.exists():
+                    copies.write(key, self.read(key))
+        return path
+
+    def _select(self, folder: str, *, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self._path(folder), recursive=recursive, allow_not_found=True)
+        return self._attempt("list", folder, lambda: self._files.get_file_info(selector))
+
+    def list(self, folder: str) -> list[str]:
+        """The keys of all files at any depth under `folder`, sorted."""
+        start = len(self._path(""))
+        found = (info.path[start:] for info in self._select(folder, recursive=True) if info.is_file)
+        return sorted(key for key in found if not key.endswith(PARTIAL))
+
+    def _path(self, key: str) -> str:
+        return f"{self._root.rstrip('/')}/{key}"
+
+    def _attempt(self, verb: str, key: str, action: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.5
+        while True:
+            try:
+                outcome = action()
+            except FileNotFoundError:
+                raise
+            except OSError as error:
+                may_return = self._has_answered and _PASSING_FAULT.search(str(error))
+                if not (self.is_remote and may_return) or time.monotonic() > deadline:
+                    message = f"cannot {verb} {key} in the home {self.uri}: {error}"
+                    raise StorageError(message) from error
+                time.sleep(pause)
+                pause = min(2 * pause, 5)
+            else:
+                self._has_answered = True
+                return outcome
+
+
+def _normalise(uri: str) -> str:
+    uri = uri.removeprefix("file://")
+    if "://" not in uri:
+        path = Path(uri).expanduser().resolve()
+        if path.is_file():
+            raise InputError(f"the home {path} is a file; name a folder")
+        return path.as_posix()
+    parts = urlsplit(uri)
+    if "@" in uri.partition("?")[0]:
+        raise InputError(
+            "the home's address holds credentials, which would reach logs; "
+            "remove them and use the cloud's environment variables or an instance role"
+        )
+    if parts.scheme not in ("s3", "gs"):
+        raise InputError(f"the home {uri} must be a folder, or start with s3:// or gs://")
+    return uri

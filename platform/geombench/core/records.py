@@ -1,0 +1,91 @@
+"""Versioned, checksummed documents in the home."""
+
+import json
+import logging
+import time
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ClassVar, Self
+
+import xxhash
+from pydantic import BaseModel, ConfigDict
+
+from geombench.core.errors import InputError, StorageError
+from geombench.core.home import Home
+
+log = logging.getLogger(__name__)
+
+PARALLEL_READS = 32
+
+
+class DamagedRecordError(StorageError):
+    """A stored file does not match its checksum."""
+
+
+def digest(value: object) -> str:
+    """Sixteen hex digits that name a JSON value, whatever the order of its keys."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def writer_stamp() -> str:
+    """A key part that no other writer has, and that sorts by time."""
+    return f"{time.time_ns() // 1000:014x}{uuid.uuid4().hex[:6]}"
+
+
+def seal(body: bytes, version: int) -> bytes:
+    """Put a JSON line with the format's version and the body's checksum before the body."""
+    header = {"version": version, "checksum": xxhash.xxh3_64_hexdigest(body)}
+    return json.dumps(header).encode() + b"\n" + body
+
+
+def unseal(content: bytes, version: int, place: str) -> bytes:
+    """The body of a sealed file, if it is whole and of no newer format than `version`."""
+    line, _, body = content.partition(b"\n")
+    try:
+        header = json.loads(line)
+        stored_version, checksum = header["version"], header["checksum"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedRecordError(f"{place} is damaged, or was not written by geombench") from error
+    if stored_version > version:
+        raise InputError(f"{place} has format {stored_version}, from a newer geombench; upgrade")
+    if checksum != xxhash.xxh3_64_hexdigest(body):
+        raise DamagedRecordError(f"{place} is damaged: it does not match its checksum")
+    return body
+
+
+class Frozen(BaseModel):
+    """An immutable value whose fields are checked."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+
+class Record(Frozen):
+    """A document that is stored as two lines of JSON: the seal, then the fields."""
+
+    FORMAT_VERSION: ClassVar[int] = 1
+
+    def save(self, home: Home, key: str) -> None:
+        home.write(key, seal(self.model_dump_json().encode() + b"\n", self.FORMAT_VERSION))
+
+    @classmethod
+    def load(cls, home: Home, key: str) -> Self:
+        body = unseal(home.read(key), cls.FORMAT_VERSION, f"{key} in {home.uri}")
+        return cls.model_validate_json(body)
+
+    @classmethod
+    def load_all(cls, home: Home, keys: Iterable[str]) -> list[Self]:
+        """In order, less any that vanished or that a crash left half-written."""
+
+        def load_if_whole(key: str) -> Self | None:
+            try:
+                return cls.load(home, key)
+            except DamagedRecordError as error:
+                log.warning("%s; leaving it out", error)
+            except FileNotFoundError:
+                pass
+            return None
+
+        with ThreadPoolExecutor(PARALLEL_READS) as pool:
+            loaded = (pool.map if home.is_remote else map)(load_if_whole, keys)
+            return [record for record in loaded if record is not None]

@@ -1,0 +1,104 @@
+"""Clips of their own lengths become batches of one length, on the trial's device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from geombench.data.augmentation import Preprocessing, centre, distort, flip, tracked
+from geombench.data.skeletons import Skeleton
+
+Indices = NDArray[np.int64]
+
+RESIDENT_SHARE = 0.125
+"""Clips stay on a GPU when they take at most this share of its free memory."""
+
+
+class ClipSource(Protocol):
+    @property
+    def lengths(self) -> Indices: ...
+
+    def gather(self, indices: Indices) -> NDArray[np.float32]:
+        """The frames of those clips, one clip after another."""
+
+
+@dataclass(frozen=True)
+class LooseClips:
+    """A source of clips that belong to no dataset."""
+
+    clips: list[NDArray[np.float32]]
+
+    @property
+    def lengths(self) -> Indices:
+        return np.array([len(clip) for clip in self.clips])
+
+    def gather(self, indices: Indices) -> NDArray[np.float32]:
+        return np.concatenate([self.clips[index] for index in indices])
+
+
+def resample(frames: Tensor, starts: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
+    """Interpolate each clip in `frames` at `times` (batch, count), which run from 0 to 1."""
+    last = (lengths - 1)[:, None]
+    position = times * last
+    before = position.long()
+    rows = starts[:, None] + torch.stack([before, torch.minimum(before + 1, last)])
+    earlier, later = (frames.index_select(0, row.flatten().to(frames.device)) for row in rows)
+    weight = (position - before).to(frames).view(-1, 1, 1, 1)
+    # Blending a seen joint with an absent one would put it halfway to the camera.
+    weight = torch.lerp(weight.round(), weight, tracked(earlier) * tracked(later))
+    return torch.lerp(earlier, later, weight).unflatten(0, times.shape)
+
+
+class Batcher:
+    """Makes a model's input from some clips of a source, picked by their place in `indices`."""
+
+    def __init__(
+        self,
+        source: ClipSource,
+        indices: Indices,
+        skeleton: Skeleton,
+        settings: Preprocessing,
+        device: torch.device,
+    ) -> None:
+        self.skeleton, self.settings, self.device = skeleton, settings, device
+        self._lengths = torch.from_numpy(source.lengths[indices].astype(np.int64))
+        self._fetch = self._choose_fetch(source, indices)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def clips(self, places: Tensor, flips: Tensor | None = None, *, vary: bool = False) -> Tensor:
+        """`flips` has a number a clip: 1 swaps the people, 2 mirrors, 3 does both."""
+        times = torch.linspace(0, 1, self.settings.frames).expand(len(places), -1)
+        if vary and self.settings.crop:
+            cut, share_before = torch.rand(2, len(places), 1)
+            cut = cut * self.settings.crop
+            times = (cut * share_before + times * (1 - cut)).clamp_max(1)
+        clips = resample(*self._fetch(places), self._lengths[places], times)
+        if flips is not None and flips.any():
+            flips = flips.to(self.device)
+            clips = flip(clips, self.skeleton, flips % 2 == 1, flips >= 2)
+        clips = centre(clips, self.skeleton, self.settings.centre)
+        return distort(clips, self.skeleton, self.settings) if vary else clips
+
+    def _choose_fetch(
+        self, source: ClipSource, indices: Indices
+    ) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        """A function from places to frames on the device, and each clip's first row in them."""
+
+        def fetch(places: Tensor) -> tuple[Tensor, Tensor]:
+            frames = torch.from_numpy(source.gather(indices[places.numpy()]))
+            lengths = self._lengths[places]
+            return frames.to(self.device), lengths.cumsum(0) - lengths
+
+        if self.device.type != "cuda":
+            return fetch
+        size = int(self._lengths.sum()) * source.gather(indices[:1])[0].nbytes
+        if size > RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            return fetch
+        frames, starts = fetch(torch.arange(len(self)))
+        return lambda places: (frames, starts[places])

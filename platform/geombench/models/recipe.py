@@ -1,0 +1,59 @@
+"""The hyperparameters that all models share, and the ranges that a sweep draws them from."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from geombench.core.records import Frozen
+from geombench.data.augmentation import Preprocessing
+
+Value = bool | int | float | str
+Params = dict[str, Value]
+
+
+class Recipe(Preprocessing):
+    """A model subclasses this to add its own hyperparameters. Every one is a plain value."""
+
+    model_config = ConfigDict(allow_inf_nan=False, validate_default=True)
+
+    epochs: int = Field(30, ge=1, description="passes over the training clips")
+    batch_size: int = Field(32, ge=1, description="most clips in a step")
+    optimizer: Literal["adam", "sgd", "nesterov", "rmsprop"] = Field(
+        "adam", description="Riemannian where a weight lies on a manifold"
+    )
+    lr: float = Field(1e-3, gt=0, description="learning rate")
+    weight_decay: float = Field(0, ge=0, description="L2 penalty on unconstrained weights")
+    schedule: Literal["constant", "cosine", "steps"] = Field(
+        "constant", description="how the learning rate falls"
+    )
+    warmup: float = Field(0, ge=0, lt=1, description="share of training spent raising the rate")
+    clip_norm: float = Field(0, ge=0, description="largest gradient norm; 0 sets no limit")
+    label_smoothing: float = Field(0, ge=0, lt=1, description="share of the target spread evenly")
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="bfloat16 runs the model under autocast"
+    )
+
+
+class Range(Frozen):
+    """Numbers from `low` to `high`, both included: whole ones if the parameter is whole."""
+
+    low: int | float
+    high: int | float
+    step: int | float | None = Field(None, gt=0)
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_drawable(self) -> Self:
+        if self.low > self.high:
+            raise ValueError(f"low ({self.low}) is above high ({self.high})")
+        if self.log and (self.low <= 0 or self.step is not None):
+            raise ValueError("a log range needs low above 0, and no step")
+        steps = (self.high - self.low) / self.step if self.step else 0
+        if not math.isclose(steps, round(steps), abs_tol=1e-9):
+            raise ValueError(f"steps of {self.step} from {self.low} do not reach {self.high}")
+        return self
+
+
+Space = dict[str, Range | tuple[Value, ...]]
+"""For each searched parameter, a range or its choices."""

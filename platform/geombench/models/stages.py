@@ -1,0 +1,118 @@
+"""Training is a list of stages, each of some epochs. Most models have one."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import geoopt
+import torch
+from torch import Tensor, nn
+
+from geombench.core.errors import InputError
+from geombench.models.recipe import Recipe
+
+ParameterGroups = Iterable[nn.Parameter] | list[dict[str, Any]]
+
+MOMENTUM = 0.9
+
+
+class Batches(Protocol):
+    """One epoch of (encoded clips, labels), shuffled and augmented."""
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]: ...
+
+    def __len__(self) -> int: ...
+
+
+class Stage(ABC):
+    epochs: int
+
+    @abstractmethod
+    def run_epoch(self, batches: Batches, epoch: int) -> float:
+        """Train for this stage's `epoch`, counted from 0, and return the mean loss."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint needs beside the model's weights."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        return None
+
+
+@dataclass
+class GradientStage(Stage):
+    """Steps an optimiser down `loss(encoded, labels)`."""
+
+    epochs: int
+    loss: Callable[[Tensor, Tensor], Tensor]
+    optimizer: torch.optim.Optimizer
+    rate_factor: Callable[[float], float]
+    """From the share of this stage that is done to a multiple of each group's learning rate."""
+    clip_norm: float = 0
+
+    def __post_init__(self) -> None:
+        self._rates = [group["lr"] for group in self.optimizer.param_groups]
+
+    def run_epoch(self, batches: Batches, epoch: int) -> float:
+        groups = self.optimizer.param_groups
+        weights = [weight for group in groups for weight in group["params"]]
+        losses = []
+        for step, (encoded, labels) in enumerate(batches):
+            factor = self.rate_factor((epoch + (step + 0.5) / len(batches)) / self.epochs)
+            for group, rate in zip(groups, self._rates, strict=True):
+                group["lr"] = rate * factor
+            self.optimizer.zero_grad()
+            loss = self.loss(encoded, labels)
+            with torch.autocast(loss.device.type, enabled=False):
+                loss.backward()
+                if self.clip_norm:
+                    nn.utils.clip_grad_norm_(weights, self.clip_norm)
+                self.optimizer.step()
+            # Autocast keeps its reduced copies of the weights until told that they changed.
+            torch.clear_autocast_cache()
+            losses.append(loss.detach())
+        return torch.stack(losses).float().mean().item()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.optimizer.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state)
+
+
+def make_optimizer(parameters: ParameterGroups, recipe: Recipe) -> torch.optim.Optimizer:
+    """The recipe's optimiser: geoopt's if any weight lies on a manifold, else torch's."""
+    given: list[Any] = list(parameters)
+    groups = []
+    for group in given if isinstance(given[0], dict) else [{"params": given}]:
+        weights = list(group["params"])
+        free = [w for w in weights if not isinstance(w, geoopt.ManifoldParameter)]
+        bound = [w for w in weights if isinstance(w, geoopt.ManifoldParameter)]
+        groups += [{**group, "params": free}, {**group, "params": bound, "weight_decay": 0}]
+    riemannian = any(group["params"] for group in groups[1::2])
+    groups = [group for group in groups if group["params"]]
+    shared: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay}
+    if recipe.optimizer == "rmsprop":
+        if riemannian:
+            raise InputError("optimizer: rmsprop cannot keep weights on a manifold; use adam")
+        return torch.optim.RMSprop(groups, alpha=0.95, **shared)
+    if recipe.optimizer == "nesterov":
+        shared |= {"momentum": MOMENTUM, "nesterov": True}
+    if riemannian:
+        adam = recipe.optimizer == "adam"
+        kind = geoopt.optim.RiemannianAdam if adam else geoopt.optim.RiemannianSGD
+        return kind(groups, **shared)
+    plain = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.SGD
+    return plain(groups, fused=True, **shared)
+
+
+def scheduled_factor(progress: float, recipe: Recipe, milestones: tuple[float, ...]) -> float:
+    if progress < recipe.warmup:
+        return progress / recipe.warmup
+    if recipe.schedule == "cosine":
+        return (1 + math.cos(math.pi * (progress - recipe.warmup) / (1 - recipe.warmup))) / 2
+    if recipe.schedule == "steps":
+        return 0.1 ** sum(progress >= milestone for milestone in milestones)
+    return 1.0
