@@ -45,6 +45,7 @@ class Home:
         self.uri = _normalise(str(uri))
         self.is_remote = "://" in self.uri
         self._has_answered = False
+        self._root: str
         try:
             self._files, self._root = (
                 fs.FileSystem.from_uri(self.uri)

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import ClassVar, Self
 
 import xxhash
@@ -76,16 +77,17 @@ class Record(Frozen):
     @classmethod
     def load_all(cls, home: Home, keys: Iterable[str]) -> list[Self]:
         """In order, less any that vanished or that a crash left half-written."""
-
-        def load_if_whole(key: str) -> Self | None:
-            try:
-                return cls.load(home, key)
-            except DamagedRecordError as error:
-                log.warning("%s; leaving it out", error)
-            except FileNotFoundError:
-                pass
-            return None
-
+        read = partial(cls._load_if_whole, home)
         with ThreadPoolExecutor(PARALLEL_READS) as pool:
-            loaded = (pool.map if home.is_remote else map)(load_if_whole, keys)
+            loaded = pool.map(read, keys) if home.is_remote else map(read, keys)
             return [record for record in loaded if record is not None]
+
+    @classmethod
+    def _load_if_whole(cls, home: Home, key: str) -> Self | None:
+        try:
+            return cls.load(home, key)
+        except DamagedRecordError as error:
+            log.warning("%s; leaving it out", error)
+        except FileNotFoundError:
+            pass
+        return None

@@ -27,6 +27,8 @@ class Model(nn.Module, Generic[R]):
     Raise FloatingPointError when the numbers have gone wrong: the trial has then diverged.
     """
 
+    name: ClassVar[str] = ""
+    """What a built-in model is called in commands and sweep files."""
     citation: ClassVar[str] = ""
     revision: ClassVar[int] = 1
     """Goes up whenever the same parameters and seed would give another result."""

@@ -1,0 +1,1 @@
+"""Times geombench beside its peers: `python -m benchmarks --help`."""

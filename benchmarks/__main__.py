@@ -1,0 +1,66 @@
+"""Runs benchmarks and prints a Markdown table. Exits with 1 if any two answers disagree."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+
+import torch
+
+import benchmarks
+from benchmarks.harness import Benchmark, Row, Settings
+from geombench.training.environment import choose_device, describe_hardware
+
+
+def discover(table: str) -> dict[str, Benchmark]:
+    """A module lists its benchmarks in `BENCHMARKS`, and those run only by name in `LONG`."""
+    found: dict[str, Benchmark] = {}
+    for info in pkgutil.iter_modules(benchmarks.__path__):
+        if not info.name.startswith("_"):
+            found |= getattr(importlib.import_module(f"benchmarks.{info.name}"), table, {})
+    return found
+
+
+def line(row: Row) -> str:
+    sizes = [f"{size / 1e6:.0f}" for size in (row.our_bytes, row.their_bytes) if size is not None]
+    verdict = "" if row.agrees else " DISAGREE"
+    cells = (
+        row.work,
+        f"{row.ours:.3g} {row.unit}",
+        "" if row.theirs is None else f"{row.peer} {row.theirs:.3g} {row.unit}",
+        "" if row.theirs is None else f"{row.theirs / row.ours:.2f}×",
+        "" if row.difference is None else f"{row.difference:.0e}{verdict}",
+        " / ".join(sizes),
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    usual, long = discover("BENCHMARKS"), discover("LONG")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"default: {' '.join(usual)}; long: {' '.join(long)}"
+    )
+    parser.add_argument("--baseline", type=Path, action="append", default=[], metavar="FILE")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    if unknown := set(args.names) - {*usual, *long}:
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    settings = Settings(choose_device(args.device), args.threads, args.rounds, tuple(args.baseline))
+    processor = describe_hardware(settings.device, args.threads, 1).processor
+    print(f"{processor}, {args.threads} threads, torch {torch.__version__}\n")
+    print("| Work | Ours | Peer | Ratio | Difference | Peak MB, ours / peer |\n" + "|---" * 6 + "|")
+    all_agree = True
+    for name in args.names or usual:
+        torch.set_num_threads(args.threads)
+        for row in (usual | long)[name](settings):
+            print(line(row), flush=True)
+            all_agree &= row.agrees
+    return 0 if all_agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,97 @@
+"""What every benchmark shares: interleaved timing, peak memory and the row that is printed."""
+
+import importlib.util
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: torch.device
+    threads: int
+    rounds: int
+    baselines: tuple[Path, ...]
+
+    def baseline(self, name: str) -> ModuleType | None:
+        """The first `--baseline` file that defines `name`."""
+        for path in self.baselines:
+            spec = importlib.util.spec_from_file_location(path.stem, path)
+            assert spec and spec.loader, f"{path} is not a Python file"
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            if hasattr(module, name):
+                return module
+        return None
+
+
+@dataclass(frozen=True)
+class Row:
+    """Two costs of the same work; lower is better. Without a peer, a plain measurement."""
+
+    work: str
+    ours: float
+    theirs: float | None = None
+    unit: str = "ms"
+    peer: str = ""
+    difference: float | None = None
+    """Relative distance between the two answers."""
+    tolerance: float = 1e-3
+    our_bytes: int | None = None
+    their_bytes: int | None = None
+
+    @property
+    def agrees(self) -> bool:
+        return self.difference is None or self.difference <= self.tolerance
+
+
+Benchmark = Callable[[Settings], Iterator[Row]]
+
+
+def real_data() -> Path | None:
+    folder = os.environ.get("GEOMBENCH_TEST_DATA")
+    return Path(folder) if folder else None
+
+
+def interleaved(settings: Settings, *works: Work) -> list[float]:
+    """Each work's median seconds. They take turns after a warm-up, so drift falls on all alike."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(settings.rounds + 1):
+        for work, samples in zip(works, times, strict=True):
+            started = time.perf_counter()
+            work()
+            if settings.device.type == "cuda":
+                torch.cuda.synchronize()
+            samples.append(time.perf_counter() - started)
+    return [statistics.median(samples[1:]) for samples in times]
+
+
+def peak_tensor_bytes(settings: Settings, work: Work) -> int:
+    """The most memory that torch held for the work at one time."""
+    if settings.device.type == "cuda":
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        work()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    held = peak = 0
+    for event in sorted(events, key=lambda event: event.start_ns()):
+        held += event.nbytes()
+        peak = max(peak, held)
+    return peak
+
+
+def relative_difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    ours, theirs = ours.detach().double().cpu(), theirs.detach().double().cpu()
+    return float((ours - theirs).norm() / theirs.norm())

@@ -1,0 +1,34 @@
+"""The built-in models: every class in this package that sets a `name`."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from typing import Any
+
+from geombench import models
+from geombench.core.errors import InputError, unknown
+from geombench.models.contract import Model
+
+ModelClass = type[Model[Any]]
+
+
+def builtin_models() -> dict[str, ModelClass]:
+    return {model.name: model for model in sorted(_discover(), key=lambda model: model.name)}
+
+
+def builtin_model(name: str) -> ModelClass:
+    for model in _discover(start_at=name.replace("-", "_")):
+        if model.name == name:
+            return model
+    raise InputError(unknown("model", name, builtin_models()))
+
+
+def _discover(start_at: str = "") -> Iterator[ModelClass]:
+    """Imports one module at a time, so that a trial loads no model but its own."""
+    names = [info.name for info in pkgutil.iter_modules(models.__path__)]
+    for name in sorted(names, key=lambda name: name != start_at):
+        module = importlib.import_module(f"{models.__name__}.{name}")
+        for value in vars(module).values():
+            is_model = isinstance(value, type) and issubclass(value, Model)
+            if is_model and value.__module__ == module.__name__ and vars(value).get("name"):
+                yield value

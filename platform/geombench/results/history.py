@@ -1,0 +1,92 @@
+"""A sweep as its records tell it. The search, the status and the leaderboard all read this."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Self
+
+from geombench.core.home import Home
+from geombench.models.recipe import Params
+from geombench.results.sweeps import Entry, Role, Row, SweepDefinition, load_definition
+
+_FINALITY = {"started": 0, "failed": 0, "pruned": 1, "diverged": 2, "done": 2}
+
+
+def _precedence(entry: Entry) -> tuple[int, float]:
+    """A firmer outcome wins, then the first of those; between starts and failures, the last."""
+    finality, time = _FINALITY[entry.state], entry.time.timestamp()
+    return finality, -time if finality else time
+
+
+class History:
+    """One entry a trial, merged from all writers by rules that do not depend on reading order."""
+
+    def __init__(self, definition: SweepDefinition) -> None:
+        self.definition = definition
+        self._studies: dict[tuple[str, int], dict[str, Entry]] = defaultdict(dict)
+
+    @classmethod
+    def load(cls, home: Home, sweep: str | SweepDefinition) -> Self:
+        history = cls(load_definition(home, sweep) if isinstance(sweep, str) else sweep)
+        history.read(home, f"sweeps/{history.definition.name}/entries")
+        return history
+
+    def read(self, home: Home, folder: str) -> None:
+        for entry in Entry.load_all(home, home.list(folder)):
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        study = self._studies[entry.row, entry.spec.fold]
+        known = study.get(entry.id, entry)
+        number, proposed = min((known.number, known.proposed), (entry.number, entry.proposed))
+        firmer = max(known, entry, key=_precedence)
+        if (firmer.number, firmer.proposed) != (number, proposed):
+            firmer = firmer.model_copy(update={"number": number, "proposed": proposed})
+        study[entry.id] = firmer
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Every trial, those of removed rows and of former winners too."""
+        for study in self._studies.values():
+            yield from study.values()
+
+    def find(self, row: str, fold: int, trial_id: str) -> Entry | None:
+        return self._studies[row, fold].get(trial_id)
+
+    def search(self, row: Row, fold: int) -> list[Entry]:
+        """The study's configurations in order. Any that a second driver added past the budget
+        are left out, so that no model gains from them."""
+        entries = sorted(self._of(row, fold, "search"), key=lambda e: (e.number, e.proposed))
+        return entries[: self.definition.trials]
+
+    def winner(self, row: Row, fold: int) -> Entry | None:
+        """The best search trial so far that ran to its end; of equals, the earliest."""
+        done = [entry for entry in self.search(row, fold) if entry.state == "done"]
+        return max(done, key=lambda entry: entry.curve.objective() or 0.0, default=None)
+
+    def chosen_params(self, row: Row, fold: int) -> Params | None:
+        """What the row's finals train with, or None while its search has no winner."""
+        if row.parent:
+            inherited = self.chosen_params(self.definition.row(row.parent), fold)
+            return None if inherited is None else inherited | row.params
+        if not self.definition.is_searched(row):
+            return row.params
+        winner = self.winner(row, fold)
+        return winner.spec.params if winner else None
+
+    def finals(self, row: Row, fold: int) -> list[Entry]:
+        """The finals of the current choice in any state, by seed."""
+        entries = self._of_choice(row, fold, "final")
+        wanted = [entry for entry in entries if entry.spec.seed < self.definition.seeds]
+        return sorted(wanted, key=lambda entry: entry.spec.seed)
+
+    def validated(self, row: Row, fold: int) -> Entry | None:
+        """The finished trial whose validation score stands for the row on this fold."""
+        if self.definition.is_searched(row):
+            return self.winner(row, fold)
+        return next((e for e in self._of_choice(row, fold, "check") if e.state == "done"), None)
+
+    def _of(self, row: Row, fold: int, role: Role) -> list[Entry]:
+        return [entry for entry in self._studies[row.name, fold].values() if entry.role == role]
+
+    def _of_choice(self, row: Row, fold: int, role: Role) -> list[Entry]:
+        params = self.chosen_params(row, fold)
+        return [entry for entry in self._of(row, fold, role) if entry.spec.params == params]

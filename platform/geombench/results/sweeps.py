@@ -1,0 +1,136 @@
+"""The records of a sweep: what it is meant to run, and an entry for each step that it took."""
+
+from datetime import datetime
+from typing import Literal
+
+from geombench.core.errors import InputError, unknown
+from geombench.core.home import Home
+from geombench.core.records import Frozen, Record, digest, writer_stamp
+from geombench.data.description import DatasetDescription
+from geombench.models.recipe import Params, Space
+from geombench.models.sources import ModelReference
+from geombench.results.trials import Curve, Hardware, TrialSpec
+
+State = Literal["started", "failed", "pruned", "diverged", "done"]
+Role = Literal["search", "check", "final"]
+"""A check validates a row that has no search, in a sweep that has no finals."""
+
+
+class Row(Frozen):
+    """One trained line of a leaderboard."""
+
+    name: str
+    model: ModelReference
+    revision: str
+    params: Params
+    """Every parameter's default or fixed value; with a parent, only those that change."""
+    space: Space = {}
+    parent: str | None = None
+    """The row whose winner this one repeats, with `params` changed."""
+    grid: str | None = None
+    """The grid that this row is a point of. Points are reported, but never ranked."""
+
+
+class Fusion(Frozen):
+    """A line that adds up other rows' scores for each clip, with fixed weights."""
+
+    name: str
+    weights: dict[str, float]
+
+
+class WandbTarget(Frozen):
+    entity: str | None = None
+    project: str | None = None
+    """Without one, runs stay offline."""
+    tags: tuple[str, ...] = ()
+
+
+class SweepDefinition(Record):
+    """A sweep file with everything resolved. Extending a sweep stores another; the latest holds."""
+
+    name: str
+    created: datetime
+    """When the sweep first ran, which with its name identifies it."""
+    file_text: str
+    description: DatasetDescription
+    fingerprint: str
+    protocol: str
+    official_sizes: bool | None
+    folds: tuple[int, ...]
+    splits: dict[int, str]
+    """For each fold, a digest of its validation and test splits."""
+    trials: int
+    seeds: int
+    sampler_seed: int = 0
+    finals: bool
+    rows: tuple[Row, ...]
+    fusions: tuple[Fusion, ...] = ()
+    wandb: WandbTarget = WandbTarget()
+
+    def row(self, name: str) -> Row:
+        return next(row for row in self.rows if row.name == name)
+
+    def is_searched(self, row: Row) -> bool:
+        return self.trials > 0 and bool(row.space)
+
+    def store(self, home: Home) -> None:
+        self.save(home, f"sweeps/{self.name}/definitions/{writer_stamp()}.json")
+
+
+class Entry(Record):
+    """That a trial of a sweep started, or how it ended. A study is one row on one fold."""
+
+    sweep: str
+    row: str
+    role: Role
+    number: int
+    """The trial's place in its study's search, from 0; for the other roles, its seed."""
+    proposed: str
+    """A stamp from when the trial was first proposed, which orders two drivers' proposals."""
+    spec: TrialSpec
+    space: Space = {}
+    state: State
+    time: datetime
+    reason: str | None = None
+    curve: Curve = Curve()
+    hardware: Hardware | None = None
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.curve.seconds)
+
+    def store(self, home: Home) -> None:
+        folder = study_folder(self.sweep, self.row, self.spec.fold)
+        self.save(home, f"{folder}/{self.id}-{writer_stamp()}.json")
+
+
+class Heartbeat(Record):
+    """A running driver rewrites this every few seconds, and removes it when it ends."""
+
+    time: datetime
+    host: str
+    slots: int
+    running: tuple[str, ...]
+
+
+def study_folder(sweep: str, row: str, fold: int) -> str:
+    return f"sweeps/{sweep}/entries/{digest(row)}-{fold}"
+
+
+def sweep_names(home: Home) -> list[str]:
+    return [name for name in home.folders("sweeps") if home.list(f"sweeps/{name}/definitions")]
+
+
+def find_definition(home: Home, name: str) -> SweepDefinition | None:
+    stored = SweepDefinition.load_all(home, home.list(f"sweeps/{name}/definitions"))
+    return stored[-1] if stored else None
+
+
+def load_definition(home: Home, name: str) -> SweepDefinition:
+    if name in home.folders("sweeps") and (definition := find_definition(home, name)):
+        return definition
+    raise InputError(f"in the home {home.uri}: {unknown('sweep', name, sweep_names(home))}")

@@ -1,0 +1,157 @@
+"""What names a trial, and the immutable record of how it ended."""
+
+import math
+import re
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from geombench.core.errors import InputError
+from geombench.core.home import Home
+from geombench.core.records import Frozen, Record, digest
+from geombench.data.description import DatasetDescription
+from geombench.models.recipe import Params
+from geombench.models.sources import ModelReference
+
+TIE_BREAK = 1e-6
+"""The most that loss moves the objective: less than one clip of any validation split."""
+
+
+class TrialSpec(Frozen):
+    """All that decides a trial's result."""
+
+    model: ModelReference
+    revision: str
+    """The pipeline's revision and the model's, as in `1.2`."""
+    params: Params
+    seed: int
+    dataset: str
+    fingerprint: str
+    protocol: str
+    fold: int
+    final: bool
+    """Trains on the whole training split and is scored on test, not on validation."""
+    split: str
+    """A digest of the skeleton, the classes and which clips train and which are scored."""
+    scored_clips: str
+    """A digest of the scored clips' names."""
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.model_dump(exclude={"dataset", "scored_clips"}))
+
+    @property
+    def configuration(self) -> str:
+        """A digest of the model and its parameters alone."""
+        return digest(self.model_dump(include={"model", "revision", "params"}))
+
+    def varied(self, *, params: Params, seed: int) -> "TrialSpec":
+        fields = {name: getattr(self, name) for name in TrialSpec.model_fields}
+        return TrialSpec(**fields | {"params": params, "seed": seed})
+
+
+class Curve(Frozen):
+    """One value an epoch. Only the last stage is validated, and a final trial not at all."""
+
+    train_loss: tuple[float, ...] = ()
+    seconds: tuple[float, ...] = ()
+    validation_accuracy: tuple[float, ...] = ()
+    validation_loss: tuple[float, ...] = ()
+    last_stage_epochs: int = 0
+    """How many were planned, which a stopped trial did not reach."""
+
+    @property
+    def epochs(self) -> int:
+        return len(self.train_loss)
+
+    def epoch_at(self, share: float) -> int:
+        """How many epochs of the last stage make up that share of it."""
+        return max(1, math.ceil(share * self.last_stage_epochs))
+
+    def objective(self, share: float = 1.0) -> float | None:
+        """Validation accuracy at that share of the schedule, with lower loss breaking ties."""
+        epoch = self.epoch_at(share)
+        if epoch > len(self.validation_accuracy):
+            return None
+        loss = self.validation_loss[epoch - 1]
+        return self.validation_accuracy[epoch - 1] - TIE_BREAK * loss / (1 + loss)
+
+
+class Hardware(Frozen):
+    host: str
+    device: Literal["cpu", "cuda"]
+    processor: str
+    """The name of the CPU or GPU that did the work."""
+    threads: int
+    gpu_share: float
+
+
+class Result(Record):
+    """A trial that ran to its end, or diverged. Its per-clip scores and weights lie beside it."""
+
+    spec: TrialSpec
+    stamp: str
+    """The writer's own key part. Of several results for one trial, the earliest counts."""
+    finished: datetime
+    state: Literal["done", "diverged"]
+    reason: str | None = None
+    accuracy: float | None = None
+    """On test if the trial is final, else on validation."""
+    loss: float | None = None
+    curve: Curve
+    parameter_count: int
+    inference_seconds: float | None = None
+    """For one clip, in batches of the training size."""
+    weights_checksum: str | None = None
+    has_weights: bool = False
+    hardware: Hardware
+    versions: dict[str, str]
+    description: DatasetDescription
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.curve.seconds)
+
+    def key(self, suffix: Literal["json", "scores", "weights"]) -> str:
+        return f"trials/{self.id}/{self.stamp}.{suffix}"
+
+
+def all_results(home: Home, trial_id: str) -> list[Result]:
+    """Earliest first. There are several after `--fresh`, or after a race between two writers."""
+    keys = [key for key in home.list(f"trials/{trial_id}") if key.endswith(".json")]
+    return Result.load_all(home, keys)
+
+
+def find_result(home: Home, trial_id: str) -> Result | None:
+    return next(iter(all_results(home, trial_id)), None)
+
+
+def load_result(home: Home, id_or_prefix: str) -> Result:
+    """The result that a user names by its id, or by enough of the start of it."""
+    prefix = id_or_prefix.strip().lower()
+    if not re.fullmatch("[0-9a-f]{1,16}", prefix):
+        raise InputError(f"{id_or_prefix!r} is not a trial id; `geombench status SWEEP` lists them")
+    known = [prefix] if len(prefix) == 16 else home.folders("trials")
+    matches = [trial_id for trial_id in known if trial_id.startswith(prefix)]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} trials start with {prefix}; give more of the id")
+    if matches and (result := find_result(home, matches[0])):
+        return result
+    raise InputError(f"the home {home.uri} has no finished trial {prefix}")
+
+
+def _scorings_folder(spec: TrialSpec) -> str:
+    return f"scorings/{spec.scored_clips}/{digest(spec.model.name)}"
+
+
+def note_test_scoring(home: Home, spec: TrialSpec) -> None:
+    home.write(f"{_scorings_folder(spec)}/{spec.configuration}", spec.id.encode())
+
+
+def count_test_scorings(home: Home, spec: TrialSpec) -> int:
+    """How many configurations of this final's model were ever scored on its test clips."""
+    return len(home.list(_scorings_folder(spec)))

@@ -1,0 +1,88 @@
+"""Feeds a model its clips, encoding them once where that is possible."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from geombench.data.batches import Batcher
+from geombench.models.contract import EncodingModel, Model
+
+KEPT_BYTES = 2**30
+"""The most memory that a feed spends on encoded clips."""
+
+
+class Feed:
+    def __init__(self, model: Model[Any], batcher: Batcher, *, training: bool) -> None:
+        self._model, self._batcher, self._training = model, batcher, training
+        recipe = model.recipe
+        swaps, mirrors = (0, 1)[: 1 + recipe.swap_people], (0, 2)[: 1 + recipe.mirror]
+        self._flips = torch.tensor([s + m for m in mirrors for s in swaps] if training else [0])
+        reusable = isinstance(model, EncodingModel) and (recipe.only_flips or not training)
+        self._kept = self._encode_all() if reusable else None
+
+    def __len__(self) -> int:
+        return len(self._batcher)
+
+    def batches_of(self, places: Tensor) -> tuple[Tensor, ...]:
+        """Cut into batches of nearly equal size: a tiny last one would make a noisy step."""
+        return places.tensor_split(self.batch_count)
+
+    @property
+    def batch_count(self) -> int:
+        return math.ceil(len(self) / self._model.recipe.batch_size)
+
+    def encoded(self, places: Tensor) -> Tensor:
+        if self._training:
+            version = torch.randint(len(self._flips), places.shape)
+        else:
+            version = torch.zeros_like(places)
+        if self._kept is not None:
+            return self._kept.index_select(0, (version * len(self) + places).to(self._kept.device))
+        return self._encode(places, self._flips[version])
+
+    def in_order(self) -> Iterator[Tensor]:
+        return map(self.encoded, self.batches_of(torch.arange(len(self))))
+
+    def _encode(self, places: Tensor, flips: Tensor) -> Tensor:
+        with torch.no_grad(), torch.autocast(self._batcher.device.type, enabled=False):
+            return self._model.encode(self._batcher.clips(places, flips, vary=self._training))
+
+    def _encode_all(self) -> Tensor | None:
+        sample = self._encode(torch.arange(1), self._flips[:1])
+        count = len(self._flips) * len(self)
+        if count * sample.nbytes > KEPT_BYTES:
+            return None
+        kept = sample.new_empty(count, *sample.shape[1:])
+        for version, flips in enumerate(self._flips):
+            for places in self.batches_of(torch.arange(len(self))):
+                start = version * len(self) + int(places[0])
+                kept[start : start + len(places)] = self._encode(places, flips.expand(len(places)))
+        return kept
+
+
+@dataclass(frozen=True)
+class ShuffledBatches:
+    feed: Feed
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return self.feed.batch_count
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for places in self.feed.batches_of(torch.randperm(len(self.feed))):
+            yield self.feed.encoded(places), self.labels[places.to(self.labels.device)]
+
+
+def precision_of(model: Model[Any], device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=model.recipe.precision == "bfloat16")
+
+
+def score(model: Model[Any], feed: Feed, device: torch.device) -> Tensor:
+    """The model's scores for every clip of the feed, on the CPU."""
+    model.eval()
+    with torch.no_grad(), precision_of(model, device):
+        return torch.cat([model.classify(encoded) for encoded in feed.in_order()]).float().cpu()

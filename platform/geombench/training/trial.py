@@ -1,0 +1,200 @@
+"""The one training loop, which lone trials and sweeps both run."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import safetensors.torch
+import torch
+import xxhash
+from torch import Tensor
+
+from geombench.core.errors import InputError
+from geombench.core.home import Home
+from geombench.core.records import digest, writer_stamp
+from geombench.data.batches import Batcher
+from geombench.results.scores import Scores
+from geombench.results.trials import Curve, Result, TrialSpec, note_test_scoring
+from geombench.training.checkpoints import Checkpoint, Checkpoints, plain_weights, save_weights
+from geombench.training.environment import describe_hardware, versions
+from geombench.training.feeding import Feed, ShuffledBatches, precision_of, score
+from geombench.training.specs import open_dataset_of, revision_of
+
+DIVERGENCE = (FloatingPointError, torch.linalg.LinAlgError)  # type: ignore[attr-defined]
+
+OnEpoch = Callable[[Curve, int], None]
+"""Told the curve so far, and the number of epochs in all."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a trial runs. The thread count changes the last bits of its arithmetic."""
+
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    threads: int = 1
+    gpu_share: float = 1.0
+
+
+class Trial:
+    """Trains a spec, from its checkpoint if it has one. `advance` pauses; `finish` records."""
+
+    def __init__(
+        self, home: Home, spec: TrialSpec, placement: Placement, *, resume: bool = True
+    ) -> None:
+        self.home, self.spec, self.placement = home, spec, placement
+        self.hardware = describe_hardware(placement.device, placement.threads, placement.gpu_share)
+        self.divergence: str | None = None
+        self._dataset = open_dataset_of(home, spec)
+        self._split = self._dataset.split(spec.protocol, spec.fold, final=spec.final)
+        self._checkpoints = Checkpoints(home, spec.id)
+        self._feeds: dict[bool, Feed] = {}
+        self._latest_scores: tuple[Tensor, float] | None = None
+
+        model_class, description = spec.model.load(home), self._dataset.description
+        if revision_of(model_class) != spec.revision:
+            raise InputError(
+                f"{spec.model.name} is at revision {revision_of(model_class)} here, "
+                f"but trial {spec.id} is of revision {spec.revision}"
+            )
+        with self._seeded("weights"):
+            self.model = model_class(description.skeleton, len(description.classes), **spec.params)
+            stages = self.model.to(placement.device).stages()
+        self._schedule = [(stage, epoch) for stage in stages for epoch in range(stage.epochs)]
+        self.curve = Curve(last_stage_epochs=stages[-1].epochs)
+        if resume and (checkpoint := self._checkpoints.load()):
+            self.curve = Curve.model_validate_json(checkpoint["curve"])
+            self.model.load_state_dict(checkpoint["weights"])
+            self._schedule[self.curve.epochs - 1][0].load_state_dict(checkpoint["stage"])
+
+    @property
+    def total_epochs(self) -> int:
+        return len(self._schedule)
+
+    @property
+    def is_over(self) -> bool:
+        return self.divergence is not None or self.curve.epochs == self.total_epochs
+
+    def advance(self, share: float = 1.0, on_epoch: OnEpoch | None = None) -> None:
+        """Train until that share of the last stage is done, or the trial diverges."""
+        target = self.total_epochs - self.curve.last_stage_epochs + self.curve.epoch_at(share)
+        while self.curve.epochs < target and not self.is_over:
+            with self._watching_for_divergence(), self._seeded(self.curve.epochs):
+                self._run_epoch()
+            if not self.is_over:
+                self._checkpoints.save_if_due(self._checkpoint)
+            if on_epoch:
+                on_epoch(self.curve, self.total_epochs)
+
+    def finish(self, *, keep_weights: bool, on_epoch: OnEpoch | None = None) -> Result:
+        """Train to the end and store the result, which is written after all that it refers to."""
+        self.advance(on_epoch=on_epoch)
+        if self.spec.final and self.divergence is None:
+            note_test_scoring(self.home, self.spec)
+            with self._watching_for_divergence(), self._seeded("test"):
+                self._evaluate()
+        result = Result(
+            spec=self.spec,
+            stamp=writer_stamp(),
+            finished=datetime.now(UTC),
+            state="diverged" if self.divergence else "done",
+            reason=self.divergence,
+            curve=self.curve,
+            parameter_count=sum(weight.numel() for weight in self.model.parameters()),
+            hardware=self.hardware,
+            versions=versions(),
+            description=self._dataset.description,
+        )
+        if self.divergence is None:
+            result = self._store_scores_and_weights(result, keep_weights)
+        result.save(self.home, result.key("json"))
+        self._checkpoints.remove()
+        return result
+
+    def _run_epoch(self) -> None:
+        started, device = time.perf_counter(), self.placement.device
+        stage, epoch = self._schedule[self.curve.epochs]
+        labels = torch.from_numpy(self._dataset.labels[self._split.train]).to(device)
+        batches = ShuffledBatches(self._feed(training=True), labels)
+        self.model.train()
+        with precision_of(self.model, device):
+            train_loss = stage.run_epoch(batches, epoch)
+        if not math.isfinite(train_loss):
+            raise FloatingPointError(f"the training loss is {train_loss}")
+        added = {"train_loss": train_loss}
+        if not self.spec.final and stage is self._schedule[-1][0]:
+            added["validation_accuracy"], added["validation_loss"] = self._judge(self._evaluate())
+        added["seconds"] = time.perf_counter() - started
+        longer = {name: (*getattr(self.curve, name), value) for name, value in added.items()}
+        self.curve = self.curve.model_copy(update=longer)
+
+    def _evaluate(self) -> Tensor:
+        started = time.perf_counter()
+        logits = score(self.model, self._feed(training=False), self.placement.device)
+        if not logits.isfinite().all():
+            raise FloatingPointError("the scores are not finite")
+        feed = self._feed(training=False)
+        self._latest_scores = logits, (time.perf_counter() - started) / len(feed)
+        return logits
+
+    def _judge(self, logits: Tensor) -> tuple[float, float]:
+        labels = torch.from_numpy(self._dataset.labels[self._split.evaluate])
+        accuracy = int((logits.argmax(1) == labels).sum()) / len(labels)
+        return accuracy, torch.nn.functional.cross_entropy(logits.double(), labels).item()
+
+    def _store_scores_and_weights(self, result: Result, keep_weights: bool) -> Result:
+        assert self._latest_scores is not None
+        (logits, seconds), scored = self._latest_scores, self._split.evaluate
+        weights = safetensors.torch.save(plain_weights(self.model))
+        accuracy, loss = self._judge(logits)
+        names, labels = self._dataset.names, self._dataset.labels[scored]
+        Scores([names[i] for i in scored], list(self._split.groups), labels, logits.numpy()).save(
+            self.home, result
+        )
+        if keep_weights:
+            save_weights(self.home, result, weights)
+        measured = {
+            "accuracy": accuracy,
+            "loss": loss,
+            "inference_seconds": seconds,
+            "weights_checksum": xxhash.xxh3_64_hexdigest(weights),
+            "has_weights": keep_weights,
+        }
+        return result.model_copy(update=measured)
+
+    def _feed(self, *, training: bool) -> Feed:
+        if training not in self._feeds:
+            indices = self._split.train if training else self._split.evaluate
+            model, device = self.model, self.placement.device
+            batcher = Batcher(self._dataset, indices, model.skeleton, model.recipe, device)
+            self._feeds[training] = Feed(model, batcher, training=training)
+        return self._feeds[training]
+
+    def _checkpoint(self) -> Checkpoint:
+        stage = self._schedule[self.curve.epochs - 1][0]
+        return Checkpoint(
+            weights=plain_weights(self.model),
+            stage=stage.state_dict(),
+            curve=self.curve.model_dump_json(),
+        )
+
+    @contextmanager
+    def _watching_for_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except DIVERGENCE as error:
+            self.divergence = f"after {self.curve.epochs} epochs: {error}"
+
+    @contextmanager
+    def _seeded(self, purpose: int | str) -> Iterator[None]:
+        """Each epoch has its own seed, so a resumed trial needs no stored generator."""
+        device, callers_threads = self.placement.device, torch.get_num_threads()
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(int(digest([self.spec.seed, purpose]), 16))
+            torch.set_num_threads(self.placement.threads)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(callers_threads)
