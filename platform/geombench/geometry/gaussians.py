@@ -19,12 +19,27 @@ def embed_gaussian(mean: Tensor, covariance: Tensor, k: int) -> Tensor:
 
     With k = 0 the mean is ignored. A covariance that is not positive definite gives NaN.
     """
-    size = covariance.shape[-1]
     copies = mean.unsqueeze(-1).expand(*mean.shape, k)
-    corner = torch.eye(k, dtype=mean.dtype, device=mean.device).expand(*mean.shape[:-1], k, k)
-    upper = torch.cat([covariance + copies @ copies.mT, copies], -1)
-    lower = torch.cat([copies.mT, corner], -1)
+    _, scale = _factor_and_scale(covariance, k)
+    return scale.square() * _bordered(covariance + copies @ copies.mT, copies, copies.mT)
+
+
+def gaussian_factor(mean: Tensor, covariance: Tensor, k: int) -> Tensor:
+    """F, such that F Fᵀ is `embed_gaussian`. Its condition number is the root of that one's."""
+    copies = mean.unsqueeze(-1).expand(*mean.shape, k)
+    factor, scale = _factor_and_scale(covariance, k)
+    return scale * _bordered(factor, copies, torch.zeros_like(copies.mT))
+
+
+def _factor_and_scale(covariance: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The Cholesky factor, and what gives it determinant 1 once it is `k` rows larger."""
     factor, failed = torch.linalg.cholesky_ex(covariance)
-    log_determinant = 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-    scale = (-log_determinant / (size + k)).exp().masked_fill(failed != 0, torch.nan)
-    return scale[..., None, None] * torch.cat([upper, lower], -2)
+    log_determinant = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+    scale = (-log_determinant / (factor.shape[-1] + k)).exp().masked_fill(failed != 0, torch.nan)
+    return factor, scale[..., None, None]
+
+
+def _bordered(block: Tensor, right: Tensor, below: Tensor) -> Tensor:
+    """[[block, right], [below, I]]."""
+    corner = identity_like(right).expand(*right.shape[:-2], -1, -1)
+    return torch.cat([torch.cat([block, right], -1), torch.cat([below, corner], -1)], -2)

@@ -4,11 +4,15 @@ Equation numbers are those of the GeomNet paper.
 """
 
 import math
+from typing import Any
 
 import geoopt
 import torch
 from torch import Tensor
 
+from geombench.geometry.backend import kernels_take
+from geombench.geometry.kernels.congruence import VectorisedCongruence
+from geombench.geometry.kernels.lanes import WIDTH
 from geombench.geometry.spectral import Spectrum, expm, logm, powm, sqrtm, symmetrise
 
 
@@ -29,6 +33,29 @@ def roots(point: Tensor) -> tuple[Tensor, Tensor]:
 def congruence(by: Tensor, matrix: Tensor) -> Tensor:
     """by · matrix · byᵀ."""
     return by @ matrix @ by.mT
+
+
+def vectorise_congruences(by: Tensor, matrices: Tensor) -> Tensor:
+    """f_v(C X Cᵀ), for one C a set and symmetric X shaped (sets, count, n, n)."""
+    if kernels_take(by) and kernels_take(matrices) and matrices.shape[1] % WIDTH == 0:
+        return VectorisedCongruence.apply(by, matrices)
+    return vectorise(symmetrise(congruence(by.unsqueeze(1), matrices)))
+
+
+class _Gram(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        return rows @ rows.mT
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return (grad + grad.mT) @ ctx.saved_tensors[0]
+
+
+def gram(rows: Tensor) -> Tensor:
+    """rows · rowsᵀ, whose gradient takes one product where autograd would take two."""
+    return _Gram.apply(rows)
 
 
 def expmap(point: Tensor, tangent: Tensor) -> Tensor:

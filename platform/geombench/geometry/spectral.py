@@ -10,8 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from geombench.geometry.backend import kernels_take
+from geombench.geometry.kernels import eigh as compiled
+
 CUDA_EIGH_CHUNK = 16_384
 """cuSOLVER's batched solver refuses about twice this many matrices."""
+
+_KERNEL_SIZES = {torch.float32: 128, torch.float64: 256}
+"""Up to which size the compiled solver is quicker than LAPACK."""
 
 
 def symmetrise(matrix: Tensor) -> Tensor:
@@ -23,19 +29,27 @@ def identity_like(matrix: Tensor) -> Tensor:
     return torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
 
 
-def eigh(matrix: Tensor, chunk: int | None = None) -> tuple[Tensor, Tensor]:
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """Ascending eigenvalues, and eigenvectors as columns. Neither carries a gradient.
 
-    At most `chunk` matrices go to the solver at once; by default, as many as the device allows.
+    A matrix that is not finite gives NaN or raises `FloatingPointError`, as the solver sees fit.
     """
     flat = matrix.detach().reshape(-1, *matrix.shape[-2:])
-    chunk = chunk or (CUDA_EIGH_CHUNK if flat.is_cuda else max(len(flat), 1))
+    if kernels_take(flat, flat.dtype) and 0 < flat.shape[-1] <= _KERNEL_SIZES.get(flat.dtype, 0):
+        values, vectors = compiled.eigh(flat)
+    else:
+        values, vectors = eigh_in_chunks(flat, CUDA_EIGH_CHUNK if flat.is_cuda else len(flat))
+    return values.reshape(matrix.shape[:-1]), vectors.reshape(matrix.shape)
+
+
+def eigh_in_chunks(matrices: Tensor, chunk: int) -> tuple[Tensor, Tensor]:
+    """PyTorch's solver, given at most `chunk` of (count, n, n) matrices at once."""
     try:
-        pieces = [torch.linalg.eigh(piece) for piece in flat.split(chunk)]
+        pieces = [torch.linalg.eigh(piece) for piece in matrices.split(chunk)]
     except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
         raise FloatingPointError("a matrix has no eigendecomposition: it is not finite") from error
     values, vectors = pieces[0] if len(pieces) == 1 else map(torch.cat, zip(*pieces, strict=True))
-    return values.reshape(matrix.shape[:-1]), vectors.reshape(matrix.shape)
+    return values, vectors
 
 
 def from_eigenbasis(values: Tensor, vectors: Tensor) -> Tensor:

@@ -1,0 +1,180 @@
+"""The Karcher mean of SPD matrices, by Newton's method, with its implicit gradient.
+
+The mean G is held as a whitener W, with W G Wᵀ = I. With W Pᵢ Wᵀ = Uᵢ exp(λᵢ) Uᵢᵀ, the way down is
+D = Σ wᵢ Uᵢ λᵢ Uᵢᵀ and the Hessian is H[X] = Σ wᵢ Uᵢ (Kᵢ ∘ Uᵢᵀ X Uᵢ) Uᵢᵀ, where K holds
+(δ/2) coth(δ/2) for each difference δ of two λ. A step solves H[X] = D and sets W ← exp(−X/2) W.
+The gradient comes from the condition D = 0, at the price of one more solve.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from geombench.geometry.backend import kernels_take
+from geombench.geometry.kernels import karcher as compiled
+from geombench.geometry.kernels.launch import whole_lanes
+from geombench.geometry.spectral import (
+    eigh,
+    from_eigenbasis,
+    identity_like,
+    scale_in_eigenbasis,
+    symmetrise,
+)
+
+TOLERANCE = {torch.float32: 3e-4, torch.float64: 1e-10}
+"""On ‖D‖, which bounds the Riemannian distance to the true mean."""
+FAR_FROM_CONVERGED = 1e-2
+MOST_PASSES = 20
+_STEP_SOLVER_STEPS = 3
+_GRADIENT_SOLVER_STEPS = {torch.float32: 10, torch.float64: 30}
+_SQUARINGS = 5
+
+
+class Centred(NamedTuple):
+    """Sets of SPD matrices as seen from their means.
+
+    Both fields are fixed only up to one rotation Q a set, as Q W and Q logs Qᵀ. Gradients are
+    right for any result that does not depend on Q, as no geometric quantity does.
+    """
+
+    whitener: Tensor
+    """(sets, n, n): W, where the mean is (Wᵀ W)⁻¹."""
+    logs: Tensor
+    """(sets, count, n, n): log(W Pᵢ Wᵀ), and zero where the weight is."""
+
+
+def centre(factors: Tensor, weights: Tensor) -> Centred:
+    """Centre each set of Pᵢ = Fᵢ Fᵢᵀ, given F as (sets, count, n, n), on its weighted mean.
+
+    A set's weights sum to 1 and get no gradient. Each set converges on its own, and one that is
+    far from it, or not finite, raises `FloatingPointError`.
+    """
+    count, use_kernels = factors.shape[1], kernels_take(factors)
+    if use_kernels and (missing := whole_lanes(count) - count):
+        filler = identity_like(factors).expand(len(factors), missing, -1, -1)
+        factors = torch.cat([factors, filler], 1)
+        weights = torch.nn.functional.pad(weights, (0, missing))
+    whitener, logs = _Centre.apply(factors, weights.to(factors.dtype), use_kernels)
+    return Centred(whitener, logs if logs.shape[1] == count else logs[:, :count])
+
+
+def karcher_mean(matrices: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The differentiable mean of (..., count, n, n) SPD matrices, under the affine metric."""
+    factors, failed = torch.linalg.cholesky_ex(matrices)
+    if failed.any():
+        raise FloatingPointError("a Karcher mean needs positive definite matrices")
+    shape = matrices.shape
+    weights = matrices.new_ones(shape[-3]) if weights is None else weights
+    weights = (weights / weights.sum(-1, keepdim=True)).expand(shape[:-2])
+    whitener, _ = centre(factors.reshape(-1, *shape[-3:]), weights.reshape(-1, shape[-3]))
+    root = torch.linalg.inv(whitener)
+    return (root @ root.mT).reshape(*shape[:-3], *shape[-2:])
+
+
+class _Centre(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, factors: Tensor, weights: Tensor, use_kernels: bool
+    ) -> tuple[Tensor, Tensor]:
+        find = compiled.find_means if use_kernels else _find_means
+        tolerance = TOLERANCE[factors.dtype]
+        whitener, logs, residuals, *spectra = find(factors, weights, tolerance, MOST_PASSES)
+        if not (residuals <= FAR_FROM_CONVERGED).all():
+            raise FloatingPointError(
+                f"a Karcher mean did not converge (residual {residuals.max():.2g}): "
+                "its matrices are not finite, or too near singular"
+            )
+        ctx.save_for_backward(factors, weights, whitener, *spectra)
+        ctx.find_gradients = compiled.find_gradients if use_kernels else _find_gradients
+        return whitener, logs
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, whitener_grad: Tensor, log_grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        pulls = symmetrise(whitener_grad @ saved[2].mT) / -2
+        return ctx.find_gradients(*saved, pulls, log_grads), None, None
+
+
+def _curvature(log_values: Tensor) -> Tensor:
+    half_gap = (log_values.unsqueeze(-1) - log_values.unsqueeze(-2)) / 2
+    return torch.where(half_gap == 0, 1, half_gap / half_gap.tanh())
+
+
+def _hessian(vectors: Tensor, weighted_curvature: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda x: scale_in_eigenbasis(x.unsqueeze(1), weighted_curvature, vectors).sum(1)
+
+
+def _solve(hessian: Callable[[Tensor], Tensor], rest: Tensor, steps: int) -> Tensor:
+    """Conjugate gradients. A fixed count of steps spares the host a wait for each."""
+
+    def inner(first: Tensor, second: Tensor) -> Tensor:
+        return (first * second).sum((-2, -1), keepdim=True)
+
+    tiny = torch.finfo(rest.dtype).tiny
+    solution, direction, error = torch.zeros_like(rest), rest, inner(rest, rest)
+    for _ in range(steps):
+        image = hessian(direction)
+        length = error / inner(direction, image).clamp_min(tiny)
+        solution, rest = solution + length * direction, rest - length * image
+        previous, error = error, inner(rest, rest)
+        direction = rest + error / previous.clamp_min(tiny) * direction
+    return symmetrise(solution)
+
+
+def _near_exponential(matrix: Tensor) -> Tensor:
+    """Positive definite and right to second order: all that Newton's method needs."""
+    small = matrix / 2**_SQUARINGS
+    return torch.linalg.matrix_power(
+        identity_like(small) + small + small @ small / 2, 2**_SQUARINGS
+    )
+
+
+def _find_means(
+    factors: Tensor, weights: Tensor, tolerance: float, most_passes: int
+) -> tuple[Tensor, ...]:
+    weights = weights[..., None, None]
+    values, vectors = eigh((weights * (factors @ factors.mT)).sum(1))
+    whitener = (vectors * values.rsqrt().unsqueeze(-2)).mT
+    step, stride = torch.zeros_like(whitener), torch.ones_like(whitener[:, :1, :1])
+    best = stride * torch.inf
+    for passes in range(1, most_passes + 1):
+        whitened = whitener.unsqueeze(1) @ factors
+        values, vectors = eigh(whitened @ whitened.mT)
+        log_values = values.log()
+        logs = torch.where(weights > 0, from_eigenbasis(log_values, vectors), 0)
+        descent = (weights * logs).sum(1)
+        residual = torch.linalg.matrix_norm(descent, keepdim=True)
+        moving = residual > tolerance
+        if passes == most_passes or not moving.any():
+            break
+        hessian = _hessian(vectors, weights * _curvature(log_values))
+        # A step that made things worse is taken back by half, three times at most.
+        onward = (residual < best) | (stride < 0.2)
+        step = torch.where(onward, _solve(hessian, descent, _STEP_SOLVER_STEPS), step)
+        best, stride = torch.where(onward, residual, best), torch.where(onward, 1, stride / 2)
+        move = _near_exponential(torch.where(onward, -0.5, stride / 2) * step)
+        whitener = torch.where(moving, move @ whitener, whitener)
+    return whitener, logs, residual.flatten(), vectors, values
+
+
+def _find_gradients(
+    factors: Tensor,
+    weights: Tensor,
+    whitener: Tensor,
+    vectors: Tensor,
+    values: Tensor,
+    pulls: Tensor,
+    log_grads: Tensor,
+) -> Tensor:
+    weights, curvature = weights[..., None, None], _curvature(values.log())
+    log_grads = torch.where(weights > 0, symmetrise(log_grads), 0)
+    pulls = pulls - scale_in_eigenbasis(log_grads, curvature, vectors).sum(1)
+    steps = _GRADIENT_SOLVER_STEPS[factors.dtype]
+    multiplier = _solve(_hessian(vectors, weights * curvature), pulls, steps).unsqueeze(1)
+    log_slopes = 2 * curvature / (values.unsqueeze(-1) + values.unsqueeze(-2))
+    grads = scale_in_eigenbasis(log_grads + weights * multiplier, log_slopes, vectors)
+    whitener = whitener.unsqueeze(1)
+    return 2 * whitener.mT @ (grads @ (whitener @ factors))

@@ -1,0 +1,79 @@
+"""f_v(C Xᵢ Cᵀ) for every matrix of a set, and its gradient."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from geombench.geometry.kernels.lanes import Array, packed, splat, total, zeros
+from geombench.geometry.kernels.launch import across_matrices, kernel, launch, reversed_view
+from geombench.geometry.kernels.matrices import broadcast, combine, congruence, product
+
+_ROOT_TWO = math.sqrt(2)
+
+
+@kernel
+def _forward(start: int, stop: int, bys: Array, all_matrices: Array, all_vectors: Array) -> None:
+    size = bys.shape[1]
+    work = zeros((2, size, size), splat(0))
+    spare, image = work[0], work[1]
+    for index in range(start, stop):
+        by = broadcast(bys[index])
+        matrices, vectors = packed(all_matrices[index]).T, packed(all_vectors[index])
+        for block in range(len(matrices)):
+            congruence(by, matrices[block], spare, image)
+            for i in range(size):
+                for j in range(i + 1):
+                    weight = 1.0 if i == j else _ROOT_TWO
+                    vectors[i * (i + 1) // 2 + j, block] = weight * image[i, j]
+
+
+@kernel
+def _backward(
+    start: int,
+    stop: int,
+    bys: Array,
+    all_matrices: Array,
+    all_vector_grads: Array,
+    by_grads: Array,
+    all_matrix_grads: Array,
+) -> None:
+    size = bys.shape[1]
+    work = zeros((2, size, size), splat(0))
+    grad, half = work[0], work[1]
+    for index in range(start, stop):
+        by, by_grad = broadcast(bys[index]), zeros((size, size), splat(0))
+        matrices, matrix_grads = packed(all_matrices[index]).T, packed(all_matrix_grads[index]).T
+        vector_grads = packed(all_vector_grads[index])
+        for block in range(len(matrices)):
+            for i in range(size):
+                for j in range(i + 1):
+                    weight = 1.0 if i == j else 1 / _ROOT_TWO
+                    grad[i, j] = grad[j, i] = weight * vector_grads[i * (i + 1) // 2 + j, block]
+            product(grad, by, half)
+            product(by.T, half, matrix_grads[block])
+            product(half, matrices[block], grad)
+            combine(splat(2), grad, splat(1), by_grad, by_grad)
+        for i in range(size):
+            for j in range(size):
+                by_grads[index, i, j] = total(by_grad[i, j])
+
+
+class VectorisedCongruence(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, by: Tensor, matrices: Tensor) -> Tensor:
+        sets, count, size, _ = matrices.shape
+        by, matrices = by.contiguous(), across_matrices(matrices)
+        vectors = matrices.new_empty(sets, size * (size + 1) // 2, count)
+        launch(_forward, by, matrices, vectors)
+        ctx.save_for_backward(by, matrices)
+        return reversed_view(vectors)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        by, matrices = ctx.saved_tensors
+        by_grad, matrix_grads = torch.empty_like(by), torch.empty_like(matrices)
+        launch(_backward, by, matrices, across_matrices(grad), by_grad, matrix_grads)
+        return by_grad, reversed_view(matrix_grads)

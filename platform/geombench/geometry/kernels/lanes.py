@@ -1,0 +1,184 @@
+"""A SIMD value for numba: 64 bytes of floats that are computed on as one number.
+
+numba's own vectoriser gives up on short loops over arrays that might alias, and promotes float32
+to float64 at every literal. With `Lanes`, a kernel is written for one matrix and runs on sixteen.
+LLVM splits the value into whatever registers the CPU has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+BYTES = 64
+WIDTH = BYTES // 4
+"""Lanes in a float32 value."""
+
+Array = Any
+Value = Any
+"""What kernels annotate with: numba infers the real types, and mypy cannot."""
+
+
+class Lanes(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        self.count = WIDTH if element == types.boolean else BYTES * 8 // element.bitwidth
+        super().__init__(name=f"Lanes({element})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.element).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+SINGLES, MASK = Lanes(types.float32), Lanes(types.boolean)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """`value` as `lanes`: a plain number is cast, and copied to every lane."""
+    if isinstance(kind, Lanes):
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    number = context.cast(builder, value, kind, lanes.element)
+    first = builder.insert_element(blank, number, ir.IntType(32)(0))
+    order = ir.Constant(ir.VectorType(ir.IntType(32), lanes.count), None)
+    return builder.shuffle_vector(first, blank, order)
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+    def lanes_among(*kinds: Any) -> Lanes | None:
+        return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+
+    @type_callable(symbol)
+    def infer(context: Any) -> Any:
+        return lambda left, right: lanes_among(left, right) and (result or lanes_among(left, right))
+
+    @lower_builtin(symbol, Lanes, Lanes)
+    @lower_builtin(symbol, Lanes, types.Number)
+    @lower_builtin(symbol, types.Number, Lanes)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = lanes_among(*signature.args)
+        assert lanes is not None
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    # "contract" allows fused multiply-adds, and nothing else of fast-math.
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _arithmetic(_instruction))
+    _define_operator(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+_define_operator(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), MASK)
+_define_operator(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), MASK)
+
+
+def _call_llvm(builder: Any, name: str, lanes: Lanes, returns: Any, *values: Any) -> Any:
+    full_name = f"llvm.{name}.v{lanes.count}f{lanes.element.bitwidth}"
+    kind = ir.FunctionType(returns, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, full_name)
+    return builder.call(function, values, fastmath=["reassoc"] if "reduce" in name else [])
+
+
+def _lane_by_lane(name: str) -> Any:
+    def infer(typing: Any, lanes: Lanes) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _call_llvm(builder, name, lanes, values[0].type, *values)
+
+        return lanes(lanes), lower
+
+    infer.__name__ = name
+    return intrinsic(infer)
+
+
+sqrt, log, exp = (_lane_by_lane(name) for name in ("sqrt", "log", "exp"))
+
+
+@intrinsic
+def total(typing: Any, lanes: Lanes) -> Any:
+    """The sum of all lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = values[0].type.element
+        return _call_llvm(builder, "vector.reduce.fadd", lanes, element, element(-0.0), *values)
+
+    return lanes.element(lanes), lower
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """Sixteen float32 copies of a number."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[0], number, SINGLES)
+
+    return SINGLES(number), lower
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], signature.args[1:], strict=True)
+        options = (_spread(context, builder, *pair, SINGLES) for pair in pairs)
+        return builder.select(values[0], *options)
+
+    return SINGLES(mask, chosen, otherwise), lower
+
+
+def _build_array(
+    context: Any, builder: Any, kind: Any, data: Any, shape: Any, strides: Any, owner: Any
+) -> Any:
+    array = context.make_array(kind)(context, builder)
+    item_size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    data = builder.bitcast(data, array.data.type)
+    populate_array(array, data, shape, strides, itemsize=item_size, meminfo=owner)
+    return array._getvalue()
+
+
+@intrinsic
+def packed(typing: Any, array: Any) -> Any:
+    """View a contiguous array's last axis, which must be whole values long, as `Lanes`."""
+    lanes = Lanes(array.dtype)
+    kind = types.Array(lanes, array.ndim, "A", aligned=False)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+        *shape, length = cgutils.unpack_tuple(builder, source.shape)
+        *strides, _ = cgutils.unpack_tuple(builder, source.strides)
+        shape.append(builder.udiv(length, length.type(lanes.count)))
+        strides.append(length.type(BYTES))
+        context.nrt.incref(builder, array, values[0])
+        return _build_array(context, builder, kind, source.data, shape, strides, source.meminfo)
+
+    return (kind(array), lower) if array.layout == "C" else None
+
+
+@intrinsic
+def zeros(typing: Any, shape: Any, like: Any) -> Any:
+    """A zeroed array of the type of `like`, which may be `Lanes`, starting on a cache line."""
+    # Arrays of Lanes all have one numba type, so that a routine is compiled once for any view.
+    of_lanes = isinstance(like, Lanes)
+    kind = types.Array(like, len(shape), "A" if of_lanes else "C", aligned=not of_lanes)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lengths = cgutils.unpack_tuple(builder, values[0])
+        size = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(like)))
+        strides: list[Any] = []
+        for length in reversed(lengths):
+            strides.insert(0, size)
+            size = builder.mul(size, length)
+        owner = context.nrt.meminfo_alloc_aligned(builder, size, BYTES)
+        data = context.nrt.meminfo_data(builder, owner)
+        cgutils.memset(builder, data, size, 0)
+        return _build_array(context, builder, kind, data, lengths, strides, owner)
+
+    return kind(types.UniTuple(types.intp, len(shape)), like), lower

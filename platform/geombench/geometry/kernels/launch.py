@@ -1,0 +1,76 @@
+"""How kernels are compiled, fed and spread over threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import torch
+from torch import Tensor
+
+from geombench.geometry.kernels.lanes import WIDTH
+
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+kernel: Compiler = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+"""An entry point. Its first two arguments are the range of items that one call works on."""
+
+routine: Compiler = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""A function that only compiled code calls."""
+
+_SHARES_A_THREAD = 4
+_LEAST_WORK_A_SHARE = 20_000
+"""In array elements. Waking a thread for less takes longer than doing it."""
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but none of its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="geombench-kernel")
+
+
+def launch(function: Callable[..., None], *arguments: Tensor | float) -> None:
+    """Run a kernel over its first argument's first axis, on as many threads as torch uses.
+
+    Tensors must be contiguous. Items are independent, so the result is the same on any number of
+    threads.
+    """
+    tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+    values = [each.detach().numpy() if isinstance(each, Tensor) else each for each in arguments]
+    items, threads = len(tensors[0]), torch.get_num_threads()
+    work = sum(tensor.numel() for tensor in tensors)
+    count = min(items, threads * _SHARES_A_THREAD, work // _LEAST_WORK_A_SHARE)
+    if threads == 1 or count <= 1:
+        function(0, items, *values)
+        return
+    shares = iter(range(count))
+
+    def drain() -> None:
+        for share in shares:
+            function(items * share // count, items * (share + 1) // count, *values)
+
+    pool = _pool(os.getpid(), threads - 1)
+    others = [pool.submit(drain) for _ in range(min(threads, count) - 1)]
+    drain()
+    for other in others:
+        if not other.cancel():
+            other.result()
+
+
+def whole_lanes(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def across_matrices(stack: Tensor) -> Tensor:
+    """(sets, count, ...) in the kernels' memory order: the axes after the first are reversed.
+
+    Then `packed(stack[index]).T[block]` is sixteen matrices of one set. Kernels return views of
+    that order, so nothing is copied between them.
+    """
+    return reversed_view(stack).contiguous()
+
+
+def reversed_view(stack: Tensor) -> Tensor:
+    return stack.permute(0, *range(stack.ndim - 1, 0, -1))

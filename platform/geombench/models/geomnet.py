@@ -1,0 +1,165 @@
+"""GeomNet. Equation numbers are the paper's, and docs/numerics.md lists where this departs."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import geoopt
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from geombench.data.skeletons import PEOPLE
+from geombench.geometry.cholesky import Cholesky
+from geombench.geometry.clusters import cluster_factors, kmeans
+from geombench.geometry.karcher import centre
+from geombench.geometry.spd import SPD, congruence, gram, vectorise, vectorise_congruences
+from geombench.geometry.spectral import identity_like, logm, rsqrtm
+from geombench.models.contract import Model
+from geombench.models.layers.skeleton_convolution import SkeletonConvolution
+from geombench.models.recipe import Params, Range, Recipe, Space
+from geombench.models.stages import ParameterGroups
+
+PARTS = 2
+"""Arms and legs, each of both people."""
+
+
+class GeomNetRecipe(Recipe):
+    k: int = Field(2, ge=0, le=16, description="copies of the mean in a Gaussian's embedding")
+    k_prime: int = Field(1, ge=0, le=64, description="copies of the mean in the group embedding")
+    clusters: int = Field(180, ge=2, le=4096, description="K-means clusters a body part, L")
+    features: int = Field(9, ge=1, le=32, description="outputs of the convolution, d")
+    manifold_lr: float = Field(1e-3, gt=0, description="learning rate of weights on manifolds")
+    cluster_ridge: float = Field(1e-2, gt=0, description="added to each cluster's variances, m²")
+    tangent_ridge: float = Field(1e-3, gt=0, description="added to the tangents' variances")
+    transport: bool = Field(True, description="carry the tangents to a learned point")
+    triangular_map: bool = Field(True, description="multiply by a learned triangular matrix")
+
+    epochs: int = Field(600, ge=1, description=Recipe.model_fields["epochs"].description)
+    batch_size: int = Field(256, ge=1, description=Recipe.model_fields["batch_size"].description)
+    lr: float = Field(1e-2, gt=0, description="learning rate of the filters and the classifier")
+
+
+class GeomNet(Model[GeomNetRecipe]):
+    """Clusters limb features into Gaussians, and classifies the statistics of those Gaussians."""
+
+    name = "geomnet"
+    citation = "Nguyen, GeomNet, ICCV 2021"
+    gpu_share = 0.25
+    recipes: ClassVar[Mapping[str, Params]] = {
+        "sbu": {
+            "k_prime": 3,
+            "epochs": 24,
+            "batch_size": 30,
+            "lr": 3e-3,
+            "swap_people": True,
+            "mirror": True,
+        }
+    }
+    search_space: ClassVar[Space] = {
+        "k": Range(low=0, high=3),
+        "k_prime": Range(low=0, high=10),
+        "clusters": Range(low=30, high=240, step=30),
+        "lr": Range(low=3e-4, high=3e-2, log=True),
+        "manifold_lr": Range(low=1e-4, high=1e-1, log=True),
+    }
+
+    def build(self) -> None:
+        recipe = self.recipe
+        size = recipe.features + recipe.k
+        group_size = size * (size + 1) // 2 + recipe.k_prime
+        self.convolution = SkeletonConvolution(self.skeleton, recipe.features)
+        self.transport_target = _identities(size, SPD()) if recipe.transport else None
+        self.triangular = _identities(group_size, Cholesky()) if recipe.triangular_map else None
+        self.classifier = nn.Linear(PARTS * group_size * (group_size + 1) // 2, self.classes)
+        nn.init.zeros_(self.classifier.weight)
+        nn.init.zeros_(self.classifier.bias)
+
+    def parameter_groups(self) -> ParameterGroups:
+        bound = [w for w in (self.transport_target, self.triangular) if w is not None]
+        return [
+            {"params": [*self.convolution.parameters(), *self.classifier.parameters()]},
+            {"params": bound, "lr": self.recipe.manifold_lr},
+        ]
+
+    def forward(self, clips: Tensor, labels: Sequence[Tensor] | None = None) -> Tensor:
+        """Class scores. `labels`, shaped as `cluster` gives them, take the place of K-means."""
+        expected = (PEOPLE, len(self.skeleton.joints), 3)
+        if clips.shape[2:] != expected or not clips.numel():
+            wanted = ", ".join(map(str, expected))
+            raise ValueError(f"clips must be (batch, frames, {wanted}), not {tuple(clips.shape)}")
+        with torch.autocast(clips.device.type, enabled=False):
+            points = self.convolution(clips)
+            if labels is not None:
+                self._check_labels(labels, points)
+            description = self.describe(points, labels or self.cluster(points))
+        return self.classifier(description)
+
+    def cluster(self, points: Sequence[Tensor]) -> list[Tensor]:
+        """For the arms and for the legs, each point's cluster as (batch, points)."""
+        return [kmeans(part, self.recipe.clusters) for part in points]
+
+    def describe(self, points: Sequence[Tensor], labels: Sequence[Tensor]) -> Tensor:
+        """Eqs. 20-28: the vector that the classifier sees."""
+        recipe = self.recipe
+        factors, counts = cluster_factors(
+            _as_sets(points, 0),
+            _as_sets(labels, -1),
+            recipe.clusters,
+            recipe.k,
+            recipe.cluster_ridge,
+        )
+        used = counts > 0
+        used_count = used.sum(1, keepdim=True)
+        whitener, logs = centre(factors, used / used_count)
+        whitener = whitener.double().unflatten(0, (-1, PARTS))
+        tangents = vectorise_congruences(self._carrier(whitener).flatten(0, 1).to(logs.dtype), logs)
+        covariance = gram(tangents.mT.double()) / (used_count - 1).clamp_min(1).unsqueeze(-1)
+        group = self._embed(whitener, covariance.unflatten(0, (-1, PARTS)))
+        if self.triangular is not None:
+            group = group @ self.triangular.tril().double()
+        description = vectorise(logm(gram(group))).flatten(1).to(logs.dtype)
+        if not description.sum().isfinite():
+            raise FloatingPointError("GeomNet's description of a clip is not finite")
+        return description
+
+    def _carrier(self, whitener: Tensor) -> Tensor:
+        """C, where C·log(W P Wᵀ)·Cᵀ is P's tangent (Eq. 6) after any transport (Eq. 9)."""
+        if self.transport_target is None:
+            return torch.linalg.inv_ex(whitener).inverse
+        target = self.transport_target.double()
+        return target @ whitener.mT @ rsqrtm(congruence(whitener, target))
+
+    def _embed(self, whitener: Tensor, covariance: Tensor) -> Tensor:
+        """Eq. 16: a mean and a covariance as one lower triangular matrix."""
+        copies = self.recipe.k_prime
+        covariance = covariance + self.recipe.tangent_ridge * identity_like(covariance)
+        factor, failed = torch.linalg.cholesky_ex(covariance)
+        factor = factor.masked_fill((failed != 0)[..., None, None], torch.nan)
+        if not copies:
+            return factor
+        log_mean = -vectorise(logm(gram(whitener.mT)))
+        left = torch.cat([factor, log_mean.unsqueeze(-2).expand(-1, -1, copies, -1)], -2)
+        right = identity_like(left.mT)[:, -copies:].expand(*left.shape[:-1], copies)
+        return torch.cat([left, right], -1)
+
+    def _check_labels(self, labels: Sequence[Tensor], points: Sequence[Tensor]) -> None:
+        shapes = [tuple(part.shape[:2]) for part in points]
+        if [tuple(part.shape) for part in labels] != shapes:
+            raise ValueError(f"labels must be one tensor for arms and one for legs, of {shapes}")
+        if any(((part < 0) | (part >= self.recipe.clusters)).any() for part in labels):
+            raise ValueError(f"labels must count from 0 to {self.recipe.clusters - 1}")
+
+
+def _identities(size: int, manifold: geoopt.Manifold) -> geoopt.ManifoldParameter:
+    return geoopt.ManifoldParameter(torch.eye(size).repeat(PARTS, 1, 1), manifold=manifold)
+
+
+def _as_sets(parts: Sequence[Tensor], filler: int) -> Tensor:
+    """(batch · parts, count, ...). A part with fewer joints than the other is filled up."""
+    count = max(part.shape[1] for part in parts)
+
+    def filled(part: Tensor) -> Tensor:
+        padding = (0, 0) * (part.ndim - 2) + (0, count - part.shape[1])
+        return nn.functional.pad(part, padding, value=filler) if padding[-1] else part
+
+    return torch.stack([filled(part) for part in parts], 1).flatten(0, 1)
