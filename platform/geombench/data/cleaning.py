@@ -1,0 +1,56 @@
+"""From an array of poses to a clip: two people, in metres, with zeros for what is missing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geombench.data.limits import MAX_FRAMES, MAX_METRES
+from geombench.data.skeletons import PEOPLE, Skeleton
+from geombench.data.sources import UnreadableError
+
+Clip = NDArray[np.float32]
+"""(frames, people, joints, 3)."""
+
+NO_BODY = "no frame holds a tracked body"
+OFF_ORIGIN = 1e-9
+NEAR_BODY = 0.25
+
+
+def check_frame_count(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise UnreadableError(f"it has {frames:,} frames; the limit is {MAX_FRAMES:,}")
+
+
+def zero_untracked(poses: NDArray[np.floating]) -> Clip:
+    """The poses in float32, where a joint with any NaN becomes an untracked one."""
+    poses = np.where(np.isnan(poses).any(-1, keepdims=True), 0, poses)
+    if poses.size and float(np.abs(poses).max()) > MAX_METRES:
+        raise UnreadableError(f"a coordinate is infinite, or beyond {MAX_METRES:,.0f} m")
+    return np.ascontiguousarray(poses, dtype=np.float32)
+
+
+def clean(poses: NDArray[np.floating]) -> Clip:
+    """A clip from (frames, 1 or 2, joints, 3) metres. A lone person comes first."""
+    check_frame_count(len(poses))
+    poses = zero_untracked(poses)
+    present = np.asarray(poses.any(axis=(2, 3)))
+    if not present.any():
+        raise UnreadableError(NO_BODY)
+    poses = poses[present.any(1)][:, present.any(0)]
+    clip = np.zeros((len(poses), PEOPLE, *poses.shape[2:]), dtype=np.float32)
+    clip[:, : poses.shape[1]] = poses
+    return clip
+
+
+def keep_centred_joints(poses: NDArray[np.floating], skeleton: Skeleton) -> None:
+    """Move a joint that someone centred the clip on off the origin, where it reads as untracked.
+
+    Its neighbours tell the two apart: no body stands on the camera that films it.
+    """
+    for joint in {skeleton.root, skeleton.centre}:
+        frames, people = np.nonzero((poses[:, :, joint] == 0).all(-1))
+        bodies = poses[frames, people]
+        tracked = (bodies.any(-1) & ~np.isnan(bodies).any(-1))[..., None]
+        low = bodies.min(1, where=tracked, initial=np.inf)
+        high = bodies.max(1, where=tracked, initial=-np.inf)
+        within = ((low < NEAR_BODY) & (high > -NEAR_BODY)).all(-1)
+        poses[frames[within], people[within], joint] = OFF_ORIGIN

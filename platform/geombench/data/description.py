@@ -1,0 +1,150 @@
+"""A dataset's YAML file: its format, skeleton, classes, protocols and published accuracies."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from geombench.core.bundled import find_file
+from geombench.core.errors import InputError, unknown
+from geombench.core.records import Frozen
+from geombench.core.yaml_files import YamlFile
+from geombench.data.protocols import Protocol, canonical
+from geombench.data.skeletons import SKELETONS, Skeleton, find_skeleton
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+COLUMNS = {"sbu": ("pair",), "ntu": ("setup", "camera", "performer", "replication")}
+"""What the built-in formats tell about a clip, and so what their protocols can split by."""
+
+Text = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)
+]
+
+
+class Published(Frozen):
+    """An accuracy that someone else measured."""
+
+    model: str
+    protocol: Text
+    accuracy: float = Field(ge=0, le=1)
+    source: str
+    epoch_chosen_on_test: bool = False
+    """Whether its public code is known to keep the epoch that scores best on the test set."""
+
+
+class DatasetDescription(Frozen):
+    name: Text
+    title: Text
+    format: Literal["sbu", "ntu", "custom"] = "custom"
+    skeleton: Skeleton
+    classes: tuple[Text, ...] = Field(min_length=2)
+    protocols: dict[Text, Protocol] = Field(min_length=1)
+    """The first is the default."""
+    published: tuple[Published, ...] = ()
+    generated: bool = False
+    recipe: Literal["sbu", "ntu"] = "sbu"
+    """Whose training settings the models start from: the small set's or the large one's."""
+    actions: tuple[int, ...] = ()
+    """NTU format: each class's action number."""
+    index: str = "index.csv"
+    """Custom format: the table of clips."""
+    unit: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Custom format: the metres in one unit of the clips' coordinates."""
+
+    @field_validator("name")
+    @classmethod
+    def _can_name_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,99}", name.lower()):
+            raise ValueError(f"{name!r} must be letters, digits, dots, dashes and underscores")
+        return name.lower()
+
+    @field_validator("skeleton", mode="before")
+    @classmethod
+    def _resolve_skeleton(cls, skeleton: object) -> object:
+        if isinstance(skeleton, str):
+            return find_skeleton(skeleton.lower())
+        return _number_joints(skeleton) if isinstance(skeleton, dict) else skeleton
+
+    @field_validator("unit", mode="before")
+    @classmethod
+    def _resolve_unit(cls, unit: object) -> object:
+        if isinstance(unit, str) and unit.lower() not in METRES:
+            raise ValueError(f"use {', '.join(METRES)} or a number of metres, not {unit!r}")
+        return METRES[unit.lower()] if isinstance(unit, str) else unit
+
+    @field_validator("classes")
+    @classmethod
+    def _differ(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        _positions("class", list(classes))
+        return classes
+
+    @model_validator(mode="after")
+    def _suits_its_format(self) -> Self:
+        for result in self.published:
+            if result.protocol not in self.protocols:
+                raise ValueError(unknown("published protocol", result.protocol, self.protocols))
+        if self.format == "custom":
+            if self.unit is None:
+                raise ValueError(f"add the `unit` of the coordinates: {', '.join(METRES)}")
+            return self
+        if len(self.skeleton.joints) != len(SKELETONS[self.format].joints):
+            raise ValueError(f"format {self.format} needs `skeleton: {self.format}`")
+        if self.format == "ntu" and not (
+            len(self.actions) == len(set(self.actions)) == len(self.classes)
+        ):
+            raise ValueError("`actions` must give each class an action number of its own")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the protocols use."""
+        return tuple(sorted(set().union(*(each.columns for each in self.protocols.values()))))
+
+
+def load_description(name_or_path: str | Path) -> DatasetDescription:
+    """The description of a built-in dataset, or the one in a YAML file."""
+    file = YamlFile(find_file("datasets", name_or_path))
+    file.data.setdefault("name", re.sub(r"[^a-z0-9._]+", "-", file.path.stem.lower()).strip("-._"))
+    file.data.setdefault("title", file.data["name"])
+    description = file.parse(DatasetDescription)
+    known = COLUMNS.get(description.format, description.columns)
+    for column in description.columns:
+        if column not in known:
+            raise InputError(f"{file.path}: {unknown('column', column, known)}")
+    return description
+
+
+def _positions(kind: str, names: list[Any]) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if positions.setdefault(canonical(name), position) != position:
+            raise ValueError(f"the {kind} {name!r} is listed twice")
+    return positions
+
+
+def _number_joints(fields: dict[str, Any]) -> dict[str, Any]:
+    """Let a file give joints by name, and `parents` as a mapping from a joint to its parent."""
+    joints = fields.get("joints")
+    if not isinstance(joints, list | tuple):
+        return {"name": "custom"} | fields
+    positions = _positions("joint", list(joints))
+
+    def number(joint: Any) -> Any:
+        if isinstance(joint, list | tuple):
+            return [number(each) for each in joint]
+        if not isinstance(joint, str):
+            return -1 if joint is None else joint
+        if canonical(joint) not in positions:
+            raise ValueError(unknown("joint", joint, positions))
+        return positions[canonical(joint)]
+
+    numbered = {"name": "custom", "left_right": ()} | fields
+    if isinstance(parents := fields.get("parents"), dict):
+        parent_of = {number(joint): parent for joint, parent in parents.items()}
+        numbered["parents"] = [parent_of.get(joint) for joint in range(len(joints))]
+    for key in numbered.keys() & {"parents", "arms", "legs", "left_right", "centre"}:
+        numbered[key] = number(numbered[key])
+    if isinstance(order := numbered.get("parents"), list):
+        numbered.setdefault("centre", order.index(-1) if -1 in order else 0)
+    return numbered

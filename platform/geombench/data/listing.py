@@ -1,0 +1,30 @@
+"""The clips that a source offers, before any is read."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from geombench.data.description import DatasetDescription
+from geombench.data.sources import Location, Skipped
+
+FileKind = Literal["sbu", "ntu", "pyskl", "ctrgcn", "custom"]
+
+
+class Entry(NamedTuple):
+    name: str
+    label: int
+    values: tuple[str, ...]
+    """One for each of the listing's columns."""
+    location: Location
+
+
+@dataclass
+class Listing:
+    description: DatasetDescription
+    kind: FileKind
+    columns: tuple[str, ...]
+    entries: list[Entry] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, file: object, reason: str) -> None:
+        self.skipped.append(Skipped(file=str(file), reason=reason))

@@ -1,0 +1,224 @@
+"""From a listing to a dataset: plan the shards, make each wherever suits, then finish."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from geombench.core.errors import InputError
+from geombench.core.home import Home
+from geombench.core.records import DamagedRecordError, Record, digest
+from geombench.data.cleaning import Clip
+from geombench.data.dataset import (
+    COLUMN_PREFIX,
+    Manifest,
+    SplitSizes,
+    grouping_columns,
+    manifest_key,
+)
+from geombench.data.description import DatasetDescription
+from geombench.data.listing import FileKind, Listing
+from geombench.data.readers import read_location
+from geombench.data.shards import folder_of, is_whole, write_shard, write_table
+from geombench.data.sources import Location, OpenFiles, Skipped, UnreadableError
+
+READER_REVISION = 1
+"""Raise this when the same file would give another clip, so that no older shard is reused."""
+
+SHARD_SOURCE_BYTES = 128 * 2**20
+SHARD_CLIPS = range(32, 513)
+WANTED_SHARDS = 64
+
+
+class Copies(NamedTuple):
+    """Every place that claims to hold the clip of this name."""
+
+    name: str
+    locations: list[Location]
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    description: DatasetDescription
+    kind: FileKind
+    clips: tuple[Copies, ...]
+    key: str
+    """Where its receipt goes: a name for all that decides the shard's content."""
+
+
+class Receipt(Record):
+    """What came of a task."""
+
+    shard: str | None
+    names: tuple[str, ...]
+    lengths: tuple[int, ...]
+    digests: tuple[int, ...]
+    skipped: tuple[Skipped, ...]
+
+
+def plan_shards(listing: Listing) -> list[ShardTask]:
+    """The same tasks for the same files, whatever their order and however many will work."""
+    description = listing.description
+    locations: dict[str, list[Location]] = {}
+    for entry in sorted(listing.entries):
+        locations.setdefault(entry.name, []).append(entry.location)
+    rules = [READER_REVISION, listing.kind, description.unit, description.skeleton.model_dump()]
+    receipts = f"{folder_of(description.name)}/receipts"
+    return [
+        ShardTask(description, listing.kind, clips, f"{receipts}/{digest([rules, clips])}.json")
+        for clips in _share_out(locations)
+    ]
+
+
+def _share_out(locations: dict[str, list[Location]]) -> Iterator[tuple[Copies, ...]]:
+    most = min(max(len(locations) // WANTED_SHARDS, SHARD_CLIPS[0]), SHARD_CLIPS[-1])
+    clips: list[Copies] = []
+    size = 0
+    for name, places in locations.items():
+        clips.append(Copies(name, places))
+        size += places[0].size
+        if len(clips) == most or size >= SHARD_SOURCE_BYTES:
+            yield tuple(clips)
+            clips, size = [], 0
+    if clips:
+        yield tuple(clips)
+
+
+def make_shard(home: Home, task: ShardTask, files: OpenFiles) -> Receipt:
+    """Read a task's clips and store them, unless an earlier run has."""
+    with contextlib.suppress(FileNotFoundError, DamagedRecordError):
+        earlier = Receipt.load(home, task.key)
+        # What could not be read is tried again: the fault may have been the disk's.
+        if (
+            earlier.shard
+            and not earlier.skipped
+            and is_whole(earlier.shard, home.read(earlier.shard))
+        ):
+            return earlier
+    clips, skipped = _read_clips(task, files)
+    receipt = Receipt(
+        shard=write_shard(home, task.description.name, clips) if clips else None,
+        names=tuple(clips),
+        lengths=tuple(map(len, clips.values())),
+        digests=tuple(xxhash.xxh3_64_intdigest(clip.data) for clip in clips.values()),
+        skipped=tuple(skipped),
+    )
+    receipt.save(home, task.key)
+    return receipt
+
+
+def _read_clips(task: ShardTask, files: OpenFiles) -> tuple[dict[str, Clip], list[Skipped]]:
+    clips: dict[str, Clip] = {}
+    origins: dict[str, Location] = {}
+    skipped = []
+    for name, locations in task.clips:
+        for location in locations:
+            try:
+                clip = read_location(task.kind, location, task.description, files)
+            except UnreadableError as error:
+                skipped.append(Skipped(file=str(location), reason=str(error)))
+                continue
+            if name not in clips:
+                clips[name], origins[name] = clip, location
+            elif not np.array_equal(clip, clips[name]):
+                raise InputError(
+                    f"{origins[name]} and {location} are different clips with one name, {name}; "
+                    "remove one, or leave its source out"
+                )
+    return clips, skipped
+
+
+def finish(
+    home: Home, listing: Listing, tasks: Sequence[ShardTask], receipts: Sequence[Receipt]
+) -> Manifest:
+    """Write the manifest, then remove what it supersedes. `receipts` are in the tasks' order."""
+    description, folder = listing.description, folder_of(listing.description.name)
+    unread = [file for receipt in receipts for file in receipt.skipped]
+    shards = tuple(receipt.shard for receipt in receipts if receipt.shard)
+    if not shards:
+        raise InputError(f"none of the {len(unread):,} clips could be read; the first: {unread[0]}")
+    table = _tabulate(listing, receipts)
+    splits = tuple(_split_sizes(description, table))
+    manifest = Manifest(
+        description=description,
+        fingerprint=_fingerprint(description, table),
+        clips=len(table),
+        frames=sum(sum(receipt.lengths) for receipt in receipts),
+        table=write_table(home, folder, table),
+        shards=shards,
+        splits=splits,
+        skipped=tuple(sorted([*listing.skipped, *unread], key=str)),
+        notes=(*listing.notes, *_shortfalls(description, table, splits)),
+    )
+    manifest.save(home, manifest_key(description.name))
+    current = {manifest_key(description.name), manifest.table, *shards, *(t.key for t in tasks)}
+    for key in set(home.list(folder)) - current:
+        home.delete(key)
+    return manifest
+
+
+def _tabulate(listing: Listing, receipts: Sequence[Receipt]) -> pa.Table:
+    entry_of = {entry.name: entry for entry in listing.entries}
+    entries = [entry_of[name] for receipt in receipts for name in receipt.names]
+    digests = [value for receipt in receipts for value in receipt.digests]
+    return pa.table(
+        {
+            "name": [entry.name for entry in entries],
+            "label": [entry.label for entry in entries],
+            "length": [length for receipt in receipts for length in receipt.lengths],
+            "digest": pa.array(digests, pa.uint64()),
+        }
+        | {
+            COLUMN_PREFIX + column: [entry.values[position] for entry in entries]
+            for position, column in enumerate(listing.columns)
+            if column in listing.description.columns
+        }
+    )
+
+
+def _fingerprint(description: DatasetDescription, table: pa.Table) -> str:
+    """Of the clips as a model meets them: names, labels, coordinates and how the joints connect."""
+    skeleton = description.skeleton.model_dump(exclude={"name", "joints"})
+    clips = table.select(["name", "label", "digest"]).to_pydict()
+    return digest([skeleton, len(description.classes), clips])
+
+
+def _split_sizes(description: DatasetDescription, table: pa.Table) -> Iterator[SplitSizes]:
+    columns = grouping_columns(table)
+    for name, protocol in description.protocols.items():
+        for fold in range(1, protocol.fold_count + 1):
+            train, validation, test = (int(mask.sum()) for mask in protocol.masks(columns, fold))
+            official = protocol.official_sizes
+            yield SplitSizes(
+                protocol=name,
+                fold=fold,
+                train=train,
+                validation=validation,
+                test=test,
+                official=official[fold - 1] == (train, test) if official else None,
+            )
+
+
+def _shortfalls(
+    description: DatasetDescription, table: pa.Table, splits: Iterable[SplitSizes]
+) -> Iterator[str]:
+    present = set(table["label"].to_pylist())
+    if absent := [name for label, name in enumerate(description.classes) if label not in present]:
+        listed = ", ".join(absent[:5]) + (", ..." if len(absent) > 5 else "")
+        yield f"{len(absent)} of the {len(description.classes)} classes have no clip: {listed}."
+    told = set()
+    for sizes in splits:
+        protocol = description.protocols[sizes.protocol]
+        place = sizes.protocol + (f", fold {sizes.fold}," if protocol.fold_count > 1 else "")
+        if sizes.protocol not in told and protocol.official_sizes and not sizes.official:
+            told.add(sizes.protocol)
+            train, test = protocol.official_sizes[sizes.fold - 1]
+            yield (
+                f"Protocol {place} has {sizes.train:,} training and {sizes.test:,} test clips, "
+                f"not the official {train:,} and {test:,}, so its results are not comparable "
+                "with published ones."
+            )

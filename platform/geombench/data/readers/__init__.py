@@ -1,0 +1,124 @@
+"""One module a file format. Each lists the clips in its files, and reads one."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from geombench.core.errors import InputError
+from geombench.data.cleaning import Clip
+from geombench.data.description import DatasetDescription
+from geombench.data.listing import FileKind, Listing
+from geombench.data.readers import ctrgcn, custom, custom_index, ntu, ntu_text, pyskl, sbu
+from geombench.data.sources import Location, OpenFiles, find_files, naming, read_file
+
+_SUFFIXES = {"sbu": (sbu.FILE_NAME,), "ntu": (ntu.SUFFIX, pyskl.SUFFIX, ctrgcn.SUFFIX)}
+_EXPECTED = {
+    "sbu": "files like s01s02/01/001/skeleton_pos.txt",
+    "ntu": "files like S001C001P001R001A050.skeleton, PYSKL's .pkl or CTR-GCN's .npz",
+}
+
+
+def read_clip(path: str | Path, description: DatasetDescription | None = None) -> Clip:
+    """One raw file, cleaned: float32 (frames, 2, joints, 3) in metres, along the camera's axes.
+
+    An NTU `.skeleton` and an SBU `.txt` are known by their names. A `.npy` or CSV clip needs the
+    description of its dataset.
+    """
+    suffix = Path(path).suffix.lower()
+    named = {ntu.SUFFIX: "ntu", ".txt": "sbu"}.get(suffix)
+    if description is None and named is None:
+        raise InputError(
+            f"{path}: expected an NTU .skeleton or an SBU .txt file; "
+            "a .npy or CSV clip needs its dataset's description"
+        )
+    with naming(path):
+        content = read_file(path)
+        if description and description.format == "custom" and suffix != ntu.SUFFIX:
+            return custom.parse(content, suffix, description)
+        if description and named is None:
+            return custom.parse(content, suffix, description)
+        clip = ntu_text.parse(content) if named == "ntu" else sbu.parse(content)
+    if description and clip.shape[2] != len(description.skeleton.joints):
+        raise InputError(
+            f"{path} is an {str(named).upper()} clip of {clip.shape[2]} joints, "
+            f"but {description.name} has {len(description.skeleton.joints)}"
+        )
+    return clip
+
+
+def read_location(
+    kind: FileKind, location: Location, description: DatasetDescription, files: OpenFiles
+) -> Clip:
+    match kind:
+        case "sbu":
+            return sbu.parse(files.read(location))
+        case "ntu":
+            return ntu_text.parse(files.read(location))
+        case "pyskl":
+            return pyskl.read(location, files)
+        case "ctrgcn":
+            return ctrgcn.read(location, files)
+        case "custom":
+            return custom.parse(files.read(location), Path(location.path).suffix, description)
+
+
+def list_clips(
+    description: DatasetDescription,
+    description_file: Path,
+    sources: Sequence[Path],
+    files: OpenFiles,
+) -> Listing:
+    """The dataset's clips in `sources`: at least one, or an error that says what is there."""
+    if description.format == "custom":
+        return custom_index.list_clips(description, description_file, sources)
+    if not sources:
+        raise InputError(f"say where {description.name}'s files are, with --source PATH")
+    found, skipped = find_files(sources, _SUFFIXES[description.format], files)
+    listing = (
+        sbu.list_clips(description, found)
+        if description.format == "sbu"
+        else _list_ntu(description, found, sources, files)
+    )
+    listing.skipped += skipped
+    if not listing.entries:
+        where = ", ".join(map(str, sources))
+        cause = _why_empty(listing, sources, files)
+        raise InputError(f"no clip of {description.name} in {where}: {cause}")
+    return listing
+
+
+def _list_ntu(
+    description: DatasetDescription,
+    found: list[Location],
+    sources: Sequence[Path],
+    files: OpenFiles,
+) -> Listing:
+    """From the best kind of file there is: the kinds differ in precision, so they do not mix."""
+    raw = [file for file in found if (file.member or file.path).lower().endswith(ntu.SUFFIX)]
+    others = [file for file in found if not (file.member or file.path.lower().endswith(ntu.SUFFIX))]
+    named = [file for file in others if Path(file.path) in sources]
+    kinds: list[tuple[list[Location], Callable[..., Listing]]] = [
+        (raw, lambda description, chosen, _: ntu.list_clips(description, chosen)),
+        (pyskl.choose(others, named), pyskl.list_clips),
+        (ctrgcn.choose(others, named, description), ctrgcn.list_clips),
+    ]
+    chosen, list_kind = next((kind for kind in kinds if kind[0]), kinds[0])
+    listing = list_kind(description, chosen, files)
+    for file in others:
+        if file not in chosen and (file in named or not chosen):
+            reason = "the source has a better kind of file" if chosen else "not named as NTU's are"
+            listing.skip(file, f"{reason}; to read it, give this file alone as the source")
+    ntu.check_release(listing)
+    return listing
+
+
+def _why_empty(listing: Listing, sources: Sequence[Path], files: OpenFiles) -> str:
+    wanted = listing.description.format
+    if listing.notes:
+        return listing.notes[0]
+    other = "ntu" if wanted == "sbu" else "sbu"
+    if find_files(sources, _SUFFIXES[other][:1], files)[0]:
+        names = "ntu60 or ntu120" if other == "ntu" else "sbu"
+        return f"these are {other.upper()} files; prepare {names} from them"
+    if listing.skipped:
+        return str(listing.skipped[0])
+    return f"expected {_EXPECTED[wanted]}, in folders or zips"

@@ -1,0 +1,109 @@
+"""Delimited text as programs and spreadsheets save it."""
+
+import csv
+import io
+import re
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geombench.data.sources import UnreadableError
+
+SAMPLE_CHARACTERS = 2**16
+_NOT_A_DELIMITER = re.compile(r'"[^"\n]*"|[ \t]+(?=[,;])|(?<=[,;])[ \t]+')
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none"})
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def decode(content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UnreadableError("not UTF-8 text; save it as UTF-8", line) from error
+    return text
+
+
+def read_rows(content: bytes) -> list[Row]:
+    """The rows that hold anything, with no space around their cells."""
+    lines = io.StringIO(decode(content), newline=None)
+    delimiter = _delimiter(lines.read(SAMPLE_CHARACTERS))
+    lines.seek(0)
+    if delimiter is None:
+        rows = [Row(number, line.split()) for number, line in enumerate(lines, 1)]
+    else:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise UnreadableError(f"{error}; is a quote left open?", reader.line_num) from error
+    return [row for row in rows if any(row.cells)]
+
+
+def _delimiter(sample: str) -> str | None:
+    """The comma comes last, because beside another delimiter it is a decimal mark."""
+    lines = [line.strip() for line in _NOT_A_DELIMITER.sub("", sample).split("\n") if line.strip()]
+    for delimiter in ";\t,":
+        if lines and statistics.median_high([line.count(delimiter) for line in lines]) > 0:
+            return delimiter
+    return None
+
+
+def split_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
+    """The last of the leading rows of words, and the rows of numbers after it."""
+    start = 0
+    while start < len(rows) and _is_heading(rows[start].cells):
+        start += 1
+    if start == len(rows):
+        raise UnreadableError("it holds no rows of numbers")
+    return rows[start - 1] if start else None, rows[start:]
+
+
+def _is_heading(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.lower() not in _MISSING]
+    numbers = sum(_is_number(cell.replace(",", ".")) for cell in filled)
+    # pandas heads unnamed columns with their positions.
+    is_positions = len(filled) > 3 and filled == [str(n) for n in range(len(filled))]
+    return is_positions or 2 * numbers <= len(filled)
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return "_" not in cell
+
+
+def filled_width(row: Row) -> int:
+    """The row's length without its empty cells at the end."""
+    return next(end for end in range(len(row.cells), 0, -1) if row.cells[end - 1])
+
+
+def to_numbers(rows: list[Row], columns: list[int]) -> NDArray[np.float64]:
+    """These columns of every row, with NaN where a cell is empty."""
+    cells = [row.cells[column] for row in rows for column in columns]
+    text = "".join(cells)
+    with_commas = (cell for cell in cells if "," in cell)
+    if "," in text and "." not in text and not all(map(_THOUSANDS.fullmatch, with_commas)):
+        cells = [cell.replace(",", ".") for cell in cells]
+    try:
+        if "_" not in text:
+            return np.array(cells, dtype=np.float64).reshape(len(rows), -1)
+    except ValueError:
+        pass
+    cells = ["nan" if cell.lower() in _MISSING else cell.replace("−", "-") for cell in cells]
+    for position, cell in enumerate(cells):
+        if not _is_number(cell):
+            row, column = divmod(position, len(columns))
+            mend = "; use one decimal mark and no thousands separator" if "," in cell else ""
+            problem = f"column {columns[column] + 1} holds {cell[:40]!r}, not a number{mend}"
+            raise UnreadableError(problem, rows[row].line)
+    return np.array(cells, dtype=np.float64).reshape(len(rows), -1)

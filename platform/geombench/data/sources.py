@@ -1,0 +1,176 @@
+"""The files under what a user points at: folders, zips and single files."""
+
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from geombench.core.errors import InputError
+from geombench.core.records import Frozen
+from geombench.data.limits import MAX_EXPANSION, MAX_FILE_BYTES
+
+T = TypeVar("T")
+
+OPEN_AT_ONCE = 32
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeError)
+
+
+class UnreadableError(InputError):
+    """A fault in a file's content, raised by code that does not know the file's name."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {problem}" if line else problem)
+
+
+class Skipped(Frozen):
+    file: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{',' if self.reason.startswith('line ') else ':'} {self.reason}"
+
+
+class Location(NamedTuple):
+    """A file, or one member of a zip, a pickle or an array."""
+
+    path: str
+    member: str = ""
+    size: int = 0
+    stamp: int = 0
+    """Changes when the content does."""
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else self.path
+
+
+def locate(path: str) -> Location:
+    """A file that cannot be examined gets no stamp; reading it will give the reason."""
+    try:
+        status = os.stat(path)  # noqa: PTH116, a Path for each of 114,480 files is slow
+    except (OSError, ValueError):
+        return Location(path)
+    return Location(path, "", status.st_size, status.st_mtime_ns + status.st_ctime_ns)
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Put the file's name into any `UnreadableError` raised inside."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise InputError(str(Skipped(file=str(file), reason=str(error)))) from error
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn what the file system and `zipfile` raise into an `UnreadableError`."""
+    try:
+        yield
+    except OSError as error:
+        raise UnreadableError(error.strerror or str(error)) from error
+    except ZIP_FAULTS as error:
+        raise UnreadableError(
+            f"the zip is cut short, damaged or encrypted ({error}); download or pack it again"
+        ) from error
+
+
+class OpenFiles:
+    """Reads locations, keeping open the archives that are slow to open."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+
+    def kept(self, key: Hashable, open_it: Callable[[], T]) -> T:
+        if key not in self._kept:
+            if len(self._kept) == OPEN_AT_ONCE:
+                del self._kept[next(iter(self._kept))]
+            with reading():
+                self._kept[key] = open_it()
+        return self._kept[key]
+
+    def zip(self, path: str) -> zipfile.ZipFile:
+        return self.kept(("zip", path), lambda: zipfile.ZipFile(path))
+
+    def read(self, location: Location) -> bytes:
+        if location.size > MAX_FILE_BYTES:
+            raise UnreadableError(
+                f"it has {location.size:,} bytes; the limit is {MAX_FILE_BYTES:,}"
+            )
+        with reading():
+            if location.member:
+                return self._unpack(location)
+            with open(location.path, "rb", buffering=0) as file:  # noqa: PTH123
+                return file.readall() if location.size else b""
+
+    def _unpack(self, location: Location) -> bytes:
+        archive = self.zip(location.path)
+        member = archive.getinfo(location.member)
+        if member.file_size > max(2**20, MAX_EXPANSION * member.compress_size):
+            raise UnreadableError(f"it unpacks to over {MAX_EXPANSION} times its packed size")
+        with archive.open(member) as file:
+            # With a size, zipfile unpacks no more than that, even if the header lies.
+            return file.read(member.file_size)
+
+
+def read_file(path: str | Path) -> bytes:
+    return OpenFiles().read(locate(str(Path(path).expanduser())))
+
+
+def find_files(
+    sources: Iterable[Path], suffixes: tuple[str, ...], files: OpenFiles
+) -> tuple[list[Location], list[Skipped]]:
+    """Every file whose name ends in one of `suffixes`, at any depth and inside zips."""
+    found: set[Location] = set()
+    skipped: list[Skipped] = []
+    visited: set[str] = set()
+    for source in sources:
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        paths = _walk(str(source), visited, skipped) if source.is_dir() else [str(source)]
+        for path in paths:
+            if path.lower().endswith(suffixes):
+                found.add(locate(path))
+            elif path.lower().endswith(".zip"):
+                try:
+                    found.update(_members(path, suffixes, files, skipped))
+                except UnreadableError as error:
+                    skipped.append(Skipped(file=path, reason=str(error)))
+                    if not source.is_dir():
+                        raise InputError(str(skipped[-1])) from error
+    return sorted(found), skipped
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _walk(folder: str, visited: set[str], skipped: list[Skipped]) -> Iterator[str]:
+    def skip(error: OSError) -> None:
+        skipped.append(Skipped(file=error.filename, reason=error.strerror or str(error)))
+
+    for parent, folders, names in os.walk(folder, onerror=skip, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not _is_litter(name))
+        yield from (f"{parent}{os.sep}{name}" for name in names if not _is_litter(name))
+
+
+def _members(
+    path: str, suffixes: tuple[str, ...], files: OpenFiles, skipped: list[Skipped]
+) -> Iterator[Location]:
+    for member in files.zip(path).infolist():
+        name = member.filename
+        if any(_is_litter(part) for part in name.replace("\\", "/").split("/") if part != "."):
+            continue
+        if name.lower().endswith((".zip", ".pkl", ".npz")):
+            reason = "an archive inside a zip is not read; unpack the outer zip"
+            skipped.append(Skipped(file=f"{path}/{name}", reason=reason))
+        elif name.lower().endswith(suffixes):
+            yield Location(path, name, member.file_size, member.CRC)
