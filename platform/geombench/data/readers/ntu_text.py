@@ -2,9 +2,6 @@
 
 A file is its frame count; a frame is its body count; a body is a line of 10 fields that starts
 with its id, its joint count, and a line of 12 fields a joint that starts with x, y and z.
-
-The text is padded with line ends, and every loop stops at one or checks the text's end, so no read
-leaves it. Positions are unsigned, which spares numba its test for a negative index.
 """
 
 import codecs
@@ -12,25 +9,27 @@ from enum import IntEnum
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from geombench.data.bodies import Numbers, Poses, choose_people
 from geombench.data.cleaning import Clip
 from geombench.data.limits import MAX_BODIES, MAX_FRAMES, MAX_METRES, MAX_TRACKS
+from geombench.data.readers.scanning import (
+    ONE,
+    PADDING,
+    Position,
+    Text,
+    count_fields,
+    count_line,
+    is_blank,
+    next_line,
+    real_number,
+    whole_number,
+)
 from geombench.data.sources import UnreadableError
-
-Text = NDArray[np.uint8]
-Position = np.uint64
 
 JOINTS = 25
 BODY_FIELDS = 10
 JOINT_FIELDS = 12
-PADDING = b"\n" * 8
-
-ONE = np.uint64(1)
-TAB, LF, CR, SPACE, PLUS, MINUS, POINT, ZERO, LOWER_CASE = b"\t\n\r +-.0 "
-LETTER_A, LETTER_E, LETTER_N = b"aen"
-POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(301)])
 
 
 class Stop(IntEnum):
@@ -104,17 +103,17 @@ def _scan(
     max_frames, max_bodies, max_tracks, max_metres = limits
     ids, last_frames = np.empty(max_tracks, np.uint64), np.empty(max_tracks, np.int64)
     count = known = 0
-    frame_count, line, at = _count_line(text, Position(0), end)
+    frame_count, line, at = count_line(text, Position(0), end)
     if not 0 <= frame_count <= max_frames:
         return Stop.FRAME_COUNT, line, count
     for frame in range(frame_count):
-        bodies, line, at = _count_line(text, at, end)
+        bodies, line, at = count_line(text, at, end)
         if not 0 <= bodies <= max_bodies:
             return Stop.BODY_COUNT, line, count
         for _ in range(bodies):
-            line = _next_line(text, at, end)
-            body, is_whole, at = _whole_number(text, line)
-            fields, at = _count_fields(text, at)
+            line = next_line(text, at, end)
+            body, is_whole, at = whole_number(text, line)
+            fields, at = count_fields(text, at)
             if not is_whole or fields != BODY_FIELDS - 1:
                 return Stop.BODY, line, count
             # An id that comes twice in one frame, as from some converters, makes two tracks.
@@ -124,7 +123,7 @@ def _scan(
             if track == max_tracks:
                 return Stop.TRACKS, line, count
             ids[track], last_frames[track], known = body, frame, max(known, track + 1)
-            joints, line, at = _count_line(text, at, end)
+            joints, line, at = count_line(text, at, end)
             if joints != JOINTS:
                 return Stop.JOINT_COUNT, line, count
             is_whole, at = _read_joints(text, at, end, poses[count], max_metres)
@@ -132,7 +131,7 @@ def _scan(
                 return Stop.JOINT, at, count
             frames[count], tracks[count] = frame, track
             count += 1
-    line = _next_line(text, at, end)
+    line = next_line(text, at, end)
     return Stop.DONE if line >= end else Stop.EXCESS, line, count
 
 
@@ -142,123 +141,19 @@ def _read_joints(
 ) -> tuple[bool, Position]:
     """Whether all were read, and the position after them or else of the line at fault."""
     for joint in range(JOINTS):
-        line = at = _next_line(text, at, end)
+        line = at = next_line(text, at, end)
         is_tracked = True
         for axis in range(3):
-            value, at = _real_number(text, at)
-            if abs(value) > max_metres or not _is_blank(text[at]):
+            value, at = real_number(text, at)
+            if abs(value) > max_metres or not is_blank(text[at]):
                 return False, line
             is_tracked &= value == value
             pose[joint, axis] = value
-            while _is_blank(text[at]):
+            while is_blank(text[at]):
                 at += ONE
         if not is_tracked:
             pose[joint, 0] = pose[joint, 1] = pose[joint, 2] = 0
-        fields, at = _count_fields(text, at)
+        fields, at = count_fields(text, at)
         if fields != JOINT_FIELDS - 3:
             return False, line
     return True, at
-
-
-@njit(cache=True, forceinline=True)
-def _is_digit(byte: int) -> bool:
-    return (byte >= ZERO) & (byte <= ZERO + 9)
-
-
-@njit(cache=True, forceinline=True)
-def _is_blank(byte: int) -> bool:
-    return (byte == SPACE) | (byte == TAB)
-
-
-@njit(cache=True, forceinline=True)
-def _is_line_end(byte: int) -> bool:
-    return (byte == LF) | (byte == CR)
-
-
-@njit(cache=True, forceinline=True)
-def _next_line(text: Text, at: Position, end: Position) -> Position:
-    while at < end and (_is_line_end(text[at]) or _is_blank(text[at])):
-        at += ONE
-    return at
-
-
-@njit(cache=True, forceinline=True)
-def _count_fields(text: Text, at: Position) -> tuple[int, Position]:
-    """The fields from here to the end of the line, and that end."""
-    fields, after_blank = 0, True
-    while not _is_line_end(text[at]):
-        is_blank = _is_blank(text[at])
-        fields += after_blank & ~is_blank
-        after_blank = is_blank
-        at += ONE
-    return fields, at
-
-
-@njit(cache=True)
-def _count_line(text: Text, at: Position, end: Position) -> tuple[int, Position, Position]:
-    """The number that stands alone on the next line or else -1, that line's start, and its end."""
-    line = _next_line(text, at, end)
-    number, is_whole, at = _whole_number(text, line)
-    fields, at = _count_fields(text, at)
-    return int(np.int64(number)) if is_whole and not fields else -1, line, at
-
-
-@njit(cache=True, forceinline=True)
-def _digits(text: Text, at: Position, number: np.uint64) -> tuple[np.uint64, Position]:
-    """`number` with the digits from here appended, which wraps around past 19 of them."""
-    while _is_digit(text[at]):
-        number = number * np.uint64(10) + np.uint64(text[at] - ZERO)
-        at += ONE
-    return number, at
-
-
-@njit(cache=True)
-def _whole_number(text: Text, start: Position) -> tuple[np.uint64, bool, Position]:
-    number, at = _digits(text, start, np.uint64(0))
-    is_ended = _is_blank(text[at]) or _is_line_end(text[at])
-    return number, is_ended and ONE <= at - start <= np.uint64(19), at
-
-
-@njit(cache=True, forceinline=True)
-def _real_number(text: Text, at: Position) -> tuple[float, Position]:
-    """The number here, which may be NaN, or infinity if there is none."""
-    sign = -1.0 if text[at] == MINUS else 1.0
-    start = at + np.uint64((text[at] == MINUS) | (text[at] == PLUS))
-    digits, point = _digits(text, start, np.uint64(0))
-    fraction = point + np.uint64(text[point] == POINT)
-    digits, at = _digits(text, fraction, digits)
-    decimals = at - fraction
-    if _is_blank(text[at]) and ONE <= point - start + decimals <= np.uint64(15):
-        # Both terms are exact, so the quotient is rounded correctly.
-        return sign * np.int64(digits) / POWERS_OF_TEN[decimals], at
-    size, at = _unusual_number(text, start)
-    return sign * size, at
-
-
-@njit(cache=True)
-def _unusual_number(text: Text, at: Position) -> tuple[float, Position]:
-    """An unsigned number with an exponent or many digits, or NaN."""
-    if text[at] | LOWER_CASE == LETTER_N:
-        is_nan = text[at + ONE] | LOWER_CASE == LETTER_A
-        is_nan = is_nan and text[at + ONE + ONE] | LOWER_CASE == LETTER_N
-        return (np.nan, at + np.uint64(3)) if is_nan else (np.inf, at)
-    digits, power, any_digit, after_point = 0, 0, False, False
-    while _is_digit(text[at]) or (text[at] == POINT and not after_point):
-        if text[at] == POINT:
-            after_point = True
-        elif digits < 10**17:
-            digits, power, any_digit = 10 * digits + text[at] - ZERO, power - after_point, True
-        else:
-            power += not after_point
-        at += ONE
-    if text[at] | LOWER_CASE == LETTER_E:
-        is_negative = text[at + ONE] == MINUS
-        start = at + ONE + np.uint64(is_negative or text[at + ONE] == PLUS)
-        exponent, at = _digits(text, start, np.uint64(0))
-        if not ONE <= at - start <= np.uint64(9):
-            return np.inf, at
-        power += (-1 if is_negative else 1) * int(np.int64(exponent))
-    if not any_digit:
-        return np.inf, at
-    scale = POWERS_OF_TEN[min(abs(power), len(POWERS_OF_TEN) - 1)]
-    return digits / scale if power < 0 else digits * scale, at
