@@ -4,7 +4,6 @@ Equation numbers are those of the GeomNet paper.
 """
 
 import math
-from typing import Any
 
 import geoopt
 import torch
@@ -40,22 +39,6 @@ def vectorise_congruences(by: Tensor, matrices: Tensor) -> Tensor:
     if kernels_take(by) and kernels_take(matrices) and matrices.shape[1] % WIDTH == 0:
         return VectorisedCongruence.apply(by, matrices)
     return vectorise(symmetrise(congruence(by.unsqueeze(1), matrices)))
-
-
-class _Gram(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> Tensor:
-        ctx.save_for_backward(rows)
-        return rows @ rows.mT
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return (grad + grad.mT) @ ctx.saved_tensors[0]
-
-
-def gram(rows: Tensor) -> Tensor:
-    """rows · rowsᵀ, whose gradient takes one product where autograd would take two."""
-    return _Gram.apply(rows)
 
 
 def expmap(point: Tensor, tangent: Tensor) -> Tensor:

@@ -66,6 +66,11 @@ Slopes = Callable[[Tensor, Tensor], Tensor]
 """Divided differences of a function, given the larger and the smaller eigenvalue of each pair."""
 
 
+def divided_differences(slopes: Slopes, values: Tensor) -> Tensor:
+    rows, columns = values.unsqueeze(-1), values.unsqueeze(-2)
+    return slopes(torch.maximum(rows, columns), torch.minimum(rows, columns))
+
+
 class _SpectralFunction(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -79,8 +84,7 @@ class _SpectralFunction(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         values, vectors = ctx.saved_tensors
-        rows, columns = values.unsqueeze(-1), values.unsqueeze(-2)
-        slopes = ctx.slopes(torch.maximum(rows, columns), torch.minimum(rows, columns))
+        slopes = divided_differences(ctx.slopes, values)
         return scale_in_eigenbasis(symmetrise(grad), slopes, vectors), None, None, None, None
 
 
@@ -88,7 +92,7 @@ def _ratio(numerator: Tensor, denominator: Tensor, limit: Tensor | float) -> Ten
     return torch.where(denominator == 0, limit, numerator / denominator)
 
 
-def _log_slopes(high: Tensor, low: Tensor) -> Tensor:
+def log_slopes(high: Tensor, low: Tensor) -> Tensor:
     excess = (high - low) / low
     return _ratio(excess.log1p(), excess, 1.0) / low
 
@@ -117,7 +121,7 @@ class Spectrum:
         return _SpectralFunction.apply(self.matrix, self.values, self.vectors, mapped, slopes)
 
     def log(self) -> Tensor:
-        return self.apply(self.values.log(), _log_slopes)
+        return self.apply(self.values.log(), log_slopes)
 
     def exp(self) -> Tensor:
         return self.apply(self.values.exp(), _exp_slopes)

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from geombench.data.skeletons import PEOPLE
 from geombench.geometry.cholesky import Cholesky
 from geombench.geometry.clusters import cluster_factors, kmeans
+from geombench.geometry.gram import cholesky_of_gram, vectorised_log_of_gram
 from geombench.geometry.karcher import centre
-from geombench.geometry.spd import SPD, congruence, gram, vectorise, vectorise_congruences
-from geombench.geometry.spectral import identity_like, logm, rsqrtm
+from geombench.geometry.spd import SPD, vectorise_congruences
+from geombench.geometry.spectral import identity_like, rsqrtm
 from geombench.models.contract import Model
 from geombench.models.layers.skeleton_convolution import SkeletonConvolution
 from geombench.models.recipe import Params, Range, Recipe, Space
@@ -108,16 +109,15 @@ class GeomNet(Model[GeomNetRecipe]):
             recipe.k,
             recipe.cluster_ridge,
         )
-        used = counts > 0
-        used_count = used.sum(1, keepdim=True)
-        whitener, logs = centre(factors, used / used_count)
-        whitener = whitener.double().unflatten(0, (-1, PARTS))
-        tangents = vectorise_congruences(self._carrier(whitener).flatten(0, 1).to(logs.dtype), logs)
-        covariance = gram(tangents.mT.double()) / (used_count - 1).clamp_min(1).unsqueeze(-1)
-        group = self._embed(whitener, covariance.unflatten(0, (-1, PARTS)))
+        used = counts.sign()
+        used_count = used.sum(1)
+        whitener, logs = centre(factors, used / used_count.unsqueeze(1))
+        tangents = vectorise_congruences(self._carrier(whitener), logs)
+        scale = (used_count - 1).clamp_min(1).reciprocal()
+        group = self._embed(whitener, cholesky_of_gram(tangents.mT, scale, recipe.tangent_ridge))
         if self.triangular is not None:
-            group = group @ self.triangular.tril().double()
-        description = vectorise(logm(gram(group))).flatten(1).to(logs.dtype)
+            group = (group.unflatten(0, (-1, PARTS)) @ self.triangular.tril()).flatten(0, 1)
+        description = vectorised_log_of_gram(group).view(len(points[0]), -1)
         if not description.sum().isfinite():
             raise FloatingPointError("GeomNet's description of a clip is not finite")
         return description
@@ -126,21 +126,19 @@ class GeomNet(Model[GeomNetRecipe]):
         """C, where C·log(W P Wᵀ)·Cᵀ is P's tangent (Eq. 6) after any transport (Eq. 9)."""
         if self.transport_target is None:
             return torch.linalg.inv_ex(whitener).inverse
-        target = self.transport_target.double()
-        return target @ whitener.mT @ rsqrtm(congruence(whitener, target))
+        doubles = whitener.double().unflatten(0, (-1, PARTS))
+        half = self.transport_target.double() @ doubles.mT
+        return (half @ rsqrtm(doubles @ half)).flatten(0, 1).to(whitener.dtype)
 
-    def _embed(self, whitener: Tensor, covariance: Tensor) -> Tensor:
-        """Eq. 16: a mean and a covariance as one lower triangular matrix."""
+    def _embed(self, whitener: Tensor, spread: Tensor) -> Tensor:
+        """Eq. 16: a mean and the Cholesky factor of a covariance, as one triangular matrix."""
         copies = self.recipe.k_prime
-        covariance = covariance + self.recipe.tangent_ridge * identity_like(covariance)
-        factor, failed = torch.linalg.cholesky_ex(covariance)
-        factor = factor.masked_fill((failed != 0)[..., None, None], torch.nan)
         if not copies:
-            return factor
-        log_mean = -vectorise(logm(gram(whitener.mT)))
-        left = torch.cat([factor, log_mean.unsqueeze(-2).expand(-1, -1, copies, -1)], -2)
-        right = identity_like(left.mT)[:, -copies:].expand(*left.shape[:-1], copies)
-        return torch.cat([left, right], -1)
+            return spread
+        log_mean = -vectorised_log_of_gram(whitener.mT)
+        left = torch.cat([spread, log_mean.unsqueeze(1).expand(-1, copies, -1)], 1)
+        right = identity_like(left.mT)[:, -copies:].expand(len(left), -1, -1)
+        return torch.cat([left, right], 2)
 
     def _check_labels(self, labels: Sequence[Tensor], points: Sequence[Tensor]) -> None:
         shapes = [tuple(part.shape[:2]) for part in points]

@@ -27,19 +27,7 @@ from geombench.geometry.kernels.launch import (
     whole_lanes,
 )
 from geombench.geometry.kernels.matrices import assign, inner
-
-_SINGLE = np.float32(0)
-
-
-@routine
-def _padded(points: Array) -> Array:
-    """The points with zeros after their features, so that `packed` can take a point at a time."""
-    count, features = points.shape
-    rows = zeros((count, (features + WIDTH - 1) // WIDTH * WIDTH), _SINGLE)
-    for point in range(count):
-        for i in range(features):
-            rows[point, i] = points[point, i]
-    return rows
+from geombench.geometry.kernels.rows import SINGLE, padded
 
 
 @routine
@@ -94,12 +82,12 @@ def _kmeans(
 ) -> None:
     _, count, features = all_points.shape
     clusters, blocks = len(firsts), (count + 4 * WIDTH - 1) // (4 * WIDTH) * 4
-    columns, nearest = zeros((blocks, features * WIDTH), _SINGLE), zeros((blocks * WIDTH,), _SINGLE)
-    counts, offsets = zeros((clusters,), _SINGLE), zeros((clusters + 1,), _SINGLE)
+    columns, nearest = zeros((blocks, features * WIDTH), SINGLE), zeros((blocks * WIDTH,), SINGLE)
+    counts, offsets = zeros((clusters,), SINGLE), zeros((clusters + 1,), SINGLE)
     offsets[clusters] = math.inf
     for index in range(start, stop):
-        rows, labels = _padded(all_points[index]), all_labels[index]
-        centres = zeros((clusters + clusters % 2, rows.shape[1]), _SINGLE)
+        rows, labels = padded(all_points[index]), all_labels[index]
+        centres = zeros((clusters + clusters % 2, rows.shape[1]), SINGLE)
         for point in range(count):
             labels[point] = -1
             for i in range(features):
@@ -109,7 +97,7 @@ def _kmeans(
                 centres[cluster, i] = rows[firsts[cluster], i]
         for _ in range(steps):
             for cluster in range(clusters):
-                square = _SINGLE
+                square = SINGLE
                 for i in range(features):
                     square += centres[cluster, i] * centres[cluster, i]
                 offsets[cluster] = square / 2
@@ -132,8 +120,8 @@ def kmeans(points: Tensor, firsts: Tensor, steps: int) -> Tensor:
 @routine
 def _centre(points: Array, labels: Array, counts: Array) -> Array:
     """Each point less its cluster's mean, and the means."""
-    rows = _padded(points)
-    means = zeros((len(counts), rows.shape[1]), _SINGLE)
+    rows = padded(points)
+    means = zeros((len(counts), rows.shape[1]), SINGLE)
     row_lanes, mean_lanes = packed(rows), packed(means)
     _average(row_lanes, labels, counts, mean_lanes)
     for point in range(len(labels)):
@@ -185,7 +173,7 @@ def _embed(
     for index in range(start, stop):
         labels, counts, entries = all_labels[index], all_counts[index], all_factors[index]
         rows, means = _centre(all_points[index], labels, counts)
-        scatter = zeros((clusters, features, rows.shape[1]), _SINGLE)
+        scatter = zeros((clusters, features, rows.shape[1]), SINGLE)
         row_lanes, scatter_lanes = packed(rows), packed(scatter)
         for chunk in range(row_lanes.shape[1]):
             for point in range(len(labels)):
@@ -195,7 +183,7 @@ def _embed(
                         scatter_lanes[cluster, i, chunk] += rows[point, i] * row
         factors, scales = packed(entries).T, packed(all_scales[index])
         for block in range(len(factors)):
-            staged = zeros((size, size * WIDTH), _SINGLE)
+            staged = zeros((size, size * WIDTH), SINGLE)
             for lane in range(WIDTH):
                 cluster = block * WIDTH + lane
                 share = np.float32(1 / max(counts[cluster] - 1, 1))
@@ -226,14 +214,14 @@ def _embed_backward(
     point_grads: Array,
 ) -> None:
     features, size, clusters = all_points.shape[2], all_factors.shape[1], all_scales.shape[1]
-    counts, staged = zeros((clusters,), _SINGLE), zeros((size, size * WIDTH), _SINGLE)
+    counts, staged = zeros((clusters,), SINGLE), zeros((size, size * WIDTH), SINGLE)
     factor, grad = zeros((size, size), splat(0)), packed(staged)
     for index in range(start, stop):
         labels, scales = all_labels[index], packed(all_scales[index])
         factors, factor_grads = packed(all_factors[index]).T, packed(all_factor_grads[index]).T
         rows, _ = _centre(all_points[index], labels, counts)
         # A point's gradient is an affine map of its offset; the last row is the constant.
-        maps = zeros((clusters, features + 1, rows.shape[1]), _SINGLE)
+        maps = zeros((clusters, features + 1, rows.shape[1]), SINGLE)
         for block in range(len(factors)):
             assign(1 / scales[block], factors[block], factor)
             assign(scales[block], factor_grads[block], grad)
@@ -252,7 +240,7 @@ def _embed_backward(
                         maps[cluster, j, i] += entry
                     for j in range(features, size):
                         maps[cluster, features, i] += each * staged[i, j * WIDTH + lane]
-        moved = zeros(rows.shape, _SINGLE)
+        moved = zeros(rows.shape, SINGLE)
         map_lanes, moved_lanes = packed(maps), packed(moved)
         for chunk in range(moved_lanes.shape[1]):
             for point in range(len(labels)):

@@ -9,8 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from geombench.geometry.kernels.lanes import BYTES, Array, packed, total, zeros
+from geombench.geometry.kernels.lanes import BYTES, Array, packed, total, width, zeros
 from geombench.geometry.kernels.launch import kernel, launch, routine
+from geombench.geometry.kernels.rows import blank
 
 _WIDTH = BYTES // 8
 _EPSILON = 2.0**-52
@@ -23,7 +24,7 @@ def _tridiagonalise(matrix: Array, diagonal: Array, beside: Array) -> None:
     rows = packed(matrix)
     image = zeros((matrix.shape[1],), 0.0)
     image_lanes = packed(image)
-    for i in range(len(matrix) - 1, 0, -1):
+    for i in range(len(diagonal) - 1, 0, -1):
         chunks, last = (i + _WIDTH - 1) // _WIDTH, matrix[i, i - 1]
         diagonal[i] = matrix[i, i]
         for j in range(i, matrix.shape[1]):
@@ -50,31 +51,38 @@ def _tridiagonalise(matrix: Array, diagonal: Array, beside: Array) -> None:
             reflector, correction = rows[i, chunk], image_lanes[chunk]
             for j in range(i):
                 rows[j, chunk] = rows[j, chunk] - matrix[i, j] * correction - image[j] * reflector
-    diagonal[0], beside[len(matrix) - 1] = matrix[0, 0], 0
+    diagonal[0] = matrix[0, 0]
 
 
 @routine
-def _gather_reflections(reflectors: Array, basis: Array) -> None:
-    """Multiply the identity in `basis` by every reflection."""
-    for i in range(1, len(basis)):
-        chunks = (i + _WIDTH - 1) // _WIDTH
+def _gather_reflections(matrix: Array, size: int, basis: Array) -> None:
+    """Turn a zero `basis` into the product of the reflections."""
+    rows, reflector = packed(basis), zeros((basis.shape[1],), basis[0, 0])
+    lanes, step = packed(reflector), width(basis[0, 0])
+    for i in range(size):
+        basis[i, i], chunks = 1, (i + step - 1) // step
         for j in range(i):
-            overlap = basis[j, 0] * reflectors[i, 0]
+            reflector[j] = matrix[i, j]
+        for j in range(i):
+            overlap = rows[j, 0] * lanes[0]
             for chunk in range(1, chunks):
-                overlap += basis[j, chunk] * reflectors[i, chunk]
+                overlap += rows[j, chunk] * lanes[chunk]
             amount = total(overlap)
             for chunk in range(chunks):
-                basis[j, chunk] -= amount * reflectors[i, chunk]
+                rows[j, chunk] -= amount * lanes[chunk]
 
 
 @routine
-def _diagonalise(diagonal: Array, beside: Array, basis: Array) -> None:
-    """QL steps with Wilkinson's shift, on a matrix whose largest entry was 1."""
+def _diagonalise(diagonal: Array, beside: Array, basis: Array, tolerance: float) -> None:
+    """QL steps with Wilkinson's shift, on a matrix whose largest entry was about 1."""
     size = len(diagonal)
     for top in range(size):
         for shifts in range(_MOST_SHIFTS + 1):
             end = top
-            while abs(beside[end]) > _EPSILON * (1 + abs(diagonal[end])):
+            while end + 1 < size:
+                smaller = min(abs(diagonal[end]), abs(diagonal[end + 1]))
+                if not abs(beside[end]) > _EPSILON + tolerance * smaller:
+                    break
                 end += 1
             if end == top:
                 break
@@ -88,7 +96,7 @@ def _diagonalise(diagonal: Array, beside: Array, basis: Array) -> None:
             for i in range(end - 1, top - 1, -1):
                 bulge, kept = sine * beside[i], cosine * beside[i]
                 square = bulge * bulge + pivot * pivot
-                # The root and the quotient do not wait for each other, and this chain sets the pace.
+                # This chain sets the pace, so the root and the quotient are taken side by side.
                 length, inverse = math.sqrt(square), 1 / square
                 beside[i + 1] = length
                 sine, cosine = bulge * inverse * length, pivot * inverse * length
@@ -104,34 +112,42 @@ def _diagonalise(diagonal: Array, beside: Array, basis: Array) -> None:
             beside[top], beside[end] = pivot, 0
 
 
+@routine
+def decompose(matrix: Array, values: Array, basis: Array, tolerance: float) -> None:
+    """Unordered eigenvalues, and eigenvectors as the rows of a zero `basis` of either precision.
+
+    `matrix` is padded with zeros, has no entry much above 1, and is used up.
+    """
+    beside = zeros(values.shape, 0.0)
+    _tridiagonalise(matrix, values, beside)
+    _gather_reflections(matrix, len(values), basis)
+    _diagonalise(values, beside, packed(basis), tolerance)
+
+
 @kernel
 def _eigh(start: int, stop: int, matrices: Array, values: Array, vectors: Array) -> None:
     size = matrices.shape[1]
-    # An odd number of cache lines a row keeps a column from crowding into a few cache sets.
-    shape = (size, ((size + _WIDTH - 1) // _WIDTH | 1) * _WIDTH)
-    diagonal, beside = zeros((size,), 0.0), zeros((size,), 0.0)
+    found = zeros((size,), 0.0)
     for index in range(start, stop):
-        source, matrix, basis = matrices[index], zeros(shape, 0.0), zeros(shape, 0.0)
+        source, matrix, basis = matrices[index], blank(size, size, 0.0), blank(size, size, 0.0)
+        # `poison` turns to NaN at any number that is not finite, and is otherwise zero.
         largest, poison = 1e-300, 0.0
         for i in range(size):
             for j in range(i + 1):
                 largest, poison = max(largest, abs(source[i, j])), poison + 0 * source[i, j]
         shrink = 1 / largest
         for i in range(size):
-            basis[i, i] = 1
             for j in range(i + 1):
                 matrix[i, j] = matrix[j, i] = source[i, j] * shrink
-        _tridiagonalise(matrix, diagonal, beside)
-        _gather_reflections(packed(matrix), packed(basis))
-        _diagonalise(diagonal, beside, packed(basis))
+        decompose(matrix, found, basis, _EPSILON)
         for i in range(size):
-            poison += 0 * diagonal[i]
+            poison += 0 * found[i]
         for i in range(size):
             rank = 0
             for j in range(size):
-                rank += (diagonal[j] < diagonal[i]) | ((diagonal[j] == diagonal[i]) & (j < i))
+                rank += (found[j] < found[i]) | ((found[j] == found[i]) & (j < i))
             rank = rank if poison == 0 else i
-            values[index, rank] = diagonal[i] * largest + poison
+            values[index, rank] = found[i] * largest + poison
             for j in range(size):
                 vectors[index, rank, j] = basis[i, j] + poison
 

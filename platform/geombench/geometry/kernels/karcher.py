@@ -34,6 +34,7 @@ from geombench.geometry.kernels.matrices import (
     broadcast,
     combine,
     congruence,
+    curvature_of,
     inner,
     multiply,
     orthogonalise,
@@ -51,15 +52,11 @@ _SQUARINGS = 5
 
 @routine
 def _fill_curvature(values: Array, out: Array) -> None:
-    """K = (δ/2) coth(δ/2), as atanh(z) / z. `values` holds eigenvalues, then their logarithms."""
+    """`values` holds the eigenvalues, then their logarithms."""
     for a in range(len(out)):
         for b in range(a + 1):
-            z = (values[0, a] - values[0, b]) / (values[0, a] + values[0, b])
-            zz = z * z
-            series = 1 + zz * (1 / 3 + zz * (1 / 5 + zz * (1 / 7)))
-            out[a, b] = out[b, a] = where(
-                zz < 0.02, series, (values[1, a] - values[1, b]) / (2 * z)
-            )
+            gap = values[1, a] - values[1, b]
+            out[a, b] = out[b, a] = curvature_of(values[0, a], values[0, b], gap)
 
 
 @routine

@@ -125,6 +125,12 @@ def splat(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def width(typing: Any, number: Any) -> Any:
+    """How many numbers of this one's type fill a `Lanes`."""
+    return types.intp(number), lambda *_: cgutils.intp_t(Lanes(number).count)
+
+
+@intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values[1:], signature.args[1:], strict=True)

@@ -109,6 +109,14 @@ def broadcast(numbers: Array) -> Array:
 
 
 @routine
+def curvature_of(first: Value, second: Value, log_gap: Value) -> Value:
+    """(δ/2) coth(δ/2) for δ = log(first / second): log's divided difference times their mean."""
+    z = (first - second) / (first + second)
+    zz = z * z
+    return where(zz < 0.02, 1 + zz * (1 / 3 + zz * (1 / 5 + zz * (1 / 7))), log_gap / (2 * z))
+
+
+@routine
 def orthogonalise(rows: Array, tolerance: float) -> None:
     """One-sided Jacobi: rotate pairs of rows of B until all are orthogonal, which keeps BᵀB.
 

@@ -1,0 +1,195 @@
+"""The Cholesky factor and the logarithm of R Rᵀ with their gradients; see `geometry.gram`."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geombench.geometry.kernels.eigh import decompose
+from geombench.geometry.kernels.lanes import WIDTH, Array, packed, splat, total, zeros
+from geombench.geometry.kernels.launch import kernel, launch, routine
+from geombench.geometry.kernels.matrices import curvature_of
+from geombench.geometry.kernels.rows import (
+    SINGLE,
+    blank,
+    cross,
+    mirror,
+    padded,
+    transposed,
+    unpad,
+)
+
+_ROOT_TWO = np.float32(math.sqrt(2))
+_FULL, _LOWER = np.bool_(False), np.bool_(True)
+_DECOUPLED = 2e-7
+"""A relative coupling of two eigenvalues that float32 eigenvectors would not show."""
+
+
+@routine
+def _gram(rows: Array) -> Array:
+    """The lower triangle of R Rᵀ, in float64."""
+    size, count = rows.shape
+    columns = transposed(rows, size, count, 0.0)
+    return cross(columns, columns, count, (size, size), _LOWER)
+
+
+@kernel
+def _cholesky(
+    start: int, stop: int, all_rows: Array, scales: Array, ridge: float, factors: Array
+) -> None:
+    size = all_rows.shape[1]
+    for index in range(start, stop):
+        matrix, factor, scale = _gram(all_rows[index]), blank(size, size, 0.0), scales[index]
+        lanes = packed(factor)
+        for j in range(size):
+            chunks, shrink = j // (WIDTH // 2) + 1, 0.0
+            for i in range(j, size):
+                overlap = lanes[i, 0] * lanes[j, 0]
+                for chunk in range(1, chunks):
+                    overlap += lanes[i, chunk] * lanes[j, chunk]
+                entry = scale * matrix[i, j] - total(overlap)
+                if i == j:
+                    entry += ridge
+                    shrink = 1 / math.sqrt(entry)
+                factor[i, j] = entry * shrink
+        unpad(factor, factors[index])
+
+
+@routine
+def _invert_lower(factor: Array, size: int) -> Array:
+    inverse = blank(size, size, SINGLE)
+    lanes = packed(inverse)
+    for i in range(size):
+        inverse[i, i] = 1
+        for chunk in range(i // WIDTH + 1):
+            row = lanes[i, chunk]
+            for j in range(chunk * WIDTH, i):
+                row -= factor[i, j] * lanes[j, chunk]
+            lanes[i, chunk] = row / factor[i, i]
+    return inverse
+
+
+@kernel
+def _cholesky_backward(
+    start: int, stop: int, all_rows: Array, scales: Array, factors: Array, grads: Array, out: Array
+) -> None:
+    _, size, count = all_rows.shape
+    for index in range(start, stop):
+        factor = padded(factors[index])
+        middle = cross(factor, padded(grads[index]), size, (size, size), _LOWER)
+        mirror(middle, size)
+        inverse = _invert_lower(factor, size)
+        flipped, shape = transposed(inverse, size, size, SINGLE), (size, count)
+        whitened = cross(flipped, padded(all_rows[index]), size, shape, _FULL)
+        grad = cross(inverse, cross(middle, whitened, size, shape, _FULL), size, shape, _FULL)
+        for i in range(size):
+            for j in range(count):
+                out[index, i, j] = scales[index] * grad[i, j]
+
+
+@kernel
+def _log(
+    start: int, stop: int, all_rows: Array, logs: Array, all_values: Array, all_vectors: Array
+) -> None:
+    size = all_rows.shape[1]
+    values = zeros((size,), 0.0)
+    for index in range(start, stop):
+        matrix, largest = _gram(all_rows[index]), 0.0
+        for i in range(size):
+            largest = max(largest, matrix[i, i])
+        shrink = 1 / largest
+        for i in range(size):
+            for j in range(i + 1):
+                matrix[i, j] *= shrink
+        mirror(matrix, size)
+        vectors, scaled = blank(size, size, SINGLE), blank(size, size, SINGLE)
+        decompose(matrix, values, vectors, _DECOUPLED)
+        for a in range(size):
+            all_values[index, a] = values[a] * largest
+            logarithm = np.float32(math.log(values[a] * largest))
+            for i in range(size):
+                scaled[a, i] = logarithm * vectors[a, i]
+        unpad(vectors, all_vectors[index])
+        matrix_log, flat = cross(scaled, vectors, size, (size, size), _LOWER), logs[index]
+        for i in range(size):
+            first = max(i * (i + 1) // 2, 0)
+            for j in range(i):
+                flat[first + j] = _ROOT_TWO * matrix_log[i, j]
+            flat[first + i] = matrix_log[i, i]
+
+
+@kernel
+def _log_backward(
+    start: int,
+    stop: int,
+    all_rows: Array,
+    all_values: Array,
+    all_vectors: Array,
+    grads: Array,
+    out: Array,
+) -> None:
+    size = all_rows.shape[1]
+    shape, spectrum = (size, size), blank(2, size, SINGLE)
+    spectrum_lanes = packed(spectrum)
+    for index in range(start, stop):
+        grad, flat = blank(size, size, SINGLE), grads[index]
+        for i in range(size):
+            first = max(i * (i + 1) // 2, 0)
+            for j in range(i):
+                grad[i, j] = flat[first + j] * (_ROOT_TWO / np.float32(2))
+            grad[i, i] = flat[first + i]
+            spectrum[0, i], spectrum[1, i] = all_values[index, i], math.log(all_values[index, i])
+        mirror(grad, size)
+        basis = transposed(all_vectors[index], size, size, SINGLE)
+        turned = cross(basis, cross(grad, basis, size, shape, _FULL), size, shape, _LOWER)
+        lanes = packed(turned)
+        for a in range(size):
+            value, logarithm = splat(spectrum[0, a]), splat(spectrum[1, a])
+            for chunk in range(a // WIDTH + 1):
+                other = spectrum_lanes[0, chunk]
+                curvature = curvature_of(value, other, logarithm - spectrum_lanes[1, chunk])
+                lanes[a, chunk] *= 4 * curvature / (value + other)
+        mirror(turned, size)
+        along = cross(basis, padded(all_rows[index]), size, shape, _FULL)
+        along = cross(turned, along, size, shape, _FULL)
+        unpad(cross(padded(all_vectors[index]), along, size, shape, _FULL), out[index])
+
+
+class Cholesky(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, scales: Tensor, ridge: float) -> Tensor:
+        rows = rows.contiguous()
+        factors = rows.new_empty(*rows.shape[:2], rows.shape[1])
+        launch(_cholesky, rows, scales, ridge, factors)
+        ctx.save_for_backward(rows, scales, factors)
+        return factors
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        saved = ctx.saved_tensors
+        row_grads = torch.empty_like(saved[0])
+        launch(_cholesky_backward, *saved, grad.contiguous(), row_grads)
+        return row_grads, None, None
+
+
+class VectorisedLog(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        rows = rows.contiguous()
+        sets, size, _ = rows.shape
+        logs = rows.new_empty(sets, size * (size + 1) // 2)
+        values, vectors = rows.new_empty(sets, size), torch.empty_like(rows)
+        launch(_log, rows, logs, values, vectors)
+        ctx.save_for_backward(rows, values, vectors)
+        return logs
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        saved = ctx.saved_tensors
+        row_grads = torch.empty_like(saved[0])
+        launch(_log_backward, *saved, grad.contiguous(), row_grads)
+        return row_grads
