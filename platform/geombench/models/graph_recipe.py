@@ -1,0 +1,57 @@
+"""The hyperparameters, small recipe and search ranges that the graph networks share."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from geombench.models.recipe import Params, Range, Recipe, Space
+
+SHARED = Recipe.model_fields
+"""Annotating with one of these changes a default and keeps its bounds and description."""
+
+
+class GraphRecipe(Recipe):
+    width: int = Field(64, ge=8, le=512, description="channels at first; they double twice")
+    depth: int = Field(3, ge=1, le=8, description="blocks at each width")
+    kernel: int = Field(9, ge=1, le=31, description="frames that a temporal filter spans; odd")
+
+    batch_size: Annotated[int, SHARED["batch_size"]] = 64
+    optimizer: Annotated[Literal["adam", "sgd", "nesterov", "rmsprop"], SHARED["optimizer"]] = (
+        "nesterov"
+    )
+    lr: Annotated[float, SHARED["lr"]] = 0.1
+    schedule: Annotated[Literal["constant", "cosine", "steps"], SHARED["schedule"]] = "steps"
+    centre: Annotated[Literal["clip", "first-frame", "none"], SHARED["centre"]] = "none"
+
+    @field_validator("kernel")
+    @classmethod
+    def _has_a_middle_frame(cls, kernel: int) -> int:
+        if kernel % 2 == 0:
+            raise ValueError(f"must be odd, such as {kernel + 1}")
+        return kernel
+
+
+SMALL: Params = {
+    "width": 16,
+    "depth": 1,
+    "kernel": 3,
+    "frames": 12,
+    "centre": "clip",
+    "swap_people": True,
+    "mirror": True,
+    "epochs": 30,
+    "batch_size": 16,
+    "optimizer": "adam",
+    "lr": 1e-2,
+    "schedule": "cosine",
+    "warmup": 0.1,
+    "label_smoothing": 0.1,
+}
+
+SEARCH_SPACE: Space = {
+    "lr": Range(low=3e-3, high=0.2, log=True),
+    "weight_decay": Range(low=1e-5, high=3e-3, log=True),
+    "kernel": (3, 5, 9),
+    "rotation": Range(low=0.0, high=0.5),
+    "crop": Range(low=0.0, high=0.5),
+}

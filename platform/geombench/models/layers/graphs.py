@@ -1,0 +1,84 @@
+"""The adjacencies of the graph networks, as (subsets, source node, target node).
+
+In a graph of both people, person 2's nodes follow person 1's.
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from geombench.data.skeletons import PEOPLE, Skeleton
+
+Links = Literal["pp", "cp", "pcp"]
+
+
+def bone_matrix(skeleton: Skeleton) -> Tensor:
+    """1 between the two ends of each bone, in both directions."""
+    joints, parents = torch.tensor(skeleton.bones).T
+    matrix = torch.zeros(len(skeleton.joints), len(skeleton.joints))
+    matrix[joints, parents] = 1
+    return matrix + matrix.T
+
+
+def hub(skeleton: Skeleton) -> int:
+    """The joint where most bones meet, which the papers measure from: the top of the spine."""
+    return int(bone_matrix(skeleton).sum(0).argmax())
+
+
+def hop_counts(adjacency: Tensor, most: int) -> Tensor:
+    """The length of the shortest path between any two nodes, or infinity if it is above `most`."""
+    reached = torch.eye(len(adjacency))
+    hops = torch.full_like(adjacency, torch.inf).fill_diagonal_(0)
+    for hop in range(1, most + 1):
+        reached = (reached + reached @ adjacency).sign()
+        hops[(reached > 0) & hops.isinf()] = hop
+    return hops
+
+
+def column_normalised(weights: Tensor) -> Tensor:
+    return weights / weights.sum(-2, keepdim=True).clamp_min(1)
+
+
+def spatial_subsets(skeleton: Skeleton, reach: int = 1) -> Tensor:
+    """ST-GCN's partition: self links, then for each hop those that lead to the hub, and the rest.
+
+    As in the released code, all joints beyond `reach` of the hub count as equally far from it.
+    """
+    hops = hop_counts(bone_matrix(skeleton), reach)
+    from_hub = hops[hub(skeleton)]
+    inward = from_hub[:, None] >= from_hub
+    subsets = [hops == 0]
+    for hop in range(1, reach + 1):
+        subsets += [(hops == hop) & inward, (hops == hop) & ~inward]
+    return torch.stack(subsets) * column_normalised(hops.isfinite().float())
+
+
+def directed_subsets(skeleton: Skeleton) -> Tensor:
+    """CTR-GCN's partition: self, inward and outward links. Each source's weights sum to 1."""
+    bones = bone_matrix(skeleton)
+    from_hub = hop_counts(bones, len(bones))[hub(skeleton)]
+    inward = bones * (from_hub[:, None] > from_hub)
+    return column_normalised(torch.stack([torch.eye(len(bones)), inward.T, inward])).mT.contiguous()
+
+
+def pairwise_subsets(skeleton: Skeleton, links: Links) -> Tensor:
+    """ST-GCN's partition for each person, and a fourth subset that joins the two."""
+    across = torch.eye(len(skeleton.joints)) * (links != "cp")
+    if links != "pp":
+        across[hub(skeleton)] = across[:, hub(skeleton)] = 1
+    same = torch.eye(PEOPLE)
+    between = column_normalised(torch.kron(1 - same, across))
+    return torch.cat([torch.kron(same, spatial_subsets(skeleton)), between[None]])
+
+
+def two_person_subsets(skeleton: Skeleton) -> Tensor:
+    """2P-GCN's partition: nodes 0, 1 and 2 hops apart, once a bone joins the people's hubs.
+
+    Weights are shared out among all nodes within 10 hops, so a target's sum to well under 1.
+    """
+    bones, same = bone_matrix(skeleton), torch.eye(PEOPLE)
+    bridge = torch.zeros_like(bones)
+    bridge[hub(skeleton), hub(skeleton)] = 1
+    hops = hop_counts(torch.kron(same, bones) + torch.kron(1 - same, bridge), 10)
+    return (hops == torch.arange(3)[:, None, None]) * column_normalised(hops.isfinite().float())

@@ -1,0 +1,69 @@
+"""2P-GCN's two kinds of attention over the body parts of both people."""
+
+import torch
+from torch import Tensor, nn
+
+from geombench.data.skeletons import PEOPLE, Skeleton
+
+
+def part_membership(skeleton: Skeleton) -> Tensor:
+    """(nodes, parts) of both people: 1 where the node lies in the part."""
+    joints, parts = range(len(skeleton.joints)), skeleton.parts.values()
+    one_person = torch.tensor([[float(joint in part) for part in parts] for joint in joints])
+    return torch.kron(torch.eye(PEOPLE), one_person)
+
+
+class Attention(nn.Module):
+    """Adds the features, weighted and normalised, to themselves."""
+
+    membership: Tensor
+
+    def __init__(self, skeleton: Skeleton, width: int, activation: nn.Module) -> None:
+        super().__init__()
+        self.register_buffer("membership", part_membership(skeleton), persistent=False)
+        self.norm, self.activation = nn.BatchNorm2d(width), activation
+
+    def weighted(self, features: Tensor) -> Tensor:
+        """Takes and gives (batch, frames, nodes, channels)."""
+        raise NotImplementedError
+
+    def forward(self, features: Tensor) -> Tensor:
+        weighted = self.weighted(features.movedim(1, 3)).movedim(3, 1)
+        return self.activation(self.norm(weighted).add_(features))
+
+
+def _bottleneck(width: int, inner: int, activation: nn.Module) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, inner, bias=False), nn.BatchNorm1d(inner), activation)
+
+
+class PartAttention(Attention):
+    """For each channel, the parts compete in a softmax."""
+
+    def __init__(self, skeleton: Skeleton, width: int) -> None:
+        super().__init__(skeleton, width, nn.ReLU(inplace=True))
+        self.squeeze = _bottleneck(width, width // 4, nn.ReLU())
+        self.part_scores = nn.Linear(width // 4, self.membership.shape[1] * width)
+
+    def weighted(self, features: Tensor) -> Tensor:
+        scores = self.part_scores(self.squeeze(features.mean((1, 2))))
+        shares = scores.unflatten(1, (self.membership.shape[1], -1)).softmax(1)
+        return features * (self.membership @ shares)[:, None]
+
+
+class FramePartAttention(Attention):
+    """For each channel, a gate on each frame times a gate on each part."""
+
+    def __init__(self, skeleton: Skeleton, width: int) -> None:
+        super().__init__(skeleton, width, nn.SiLU())
+        self.squeeze = _bottleneck(width, width // 2, nn.Hardswish())
+        self.frame_gate = nn.Linear(width // 2, width)
+        self.part_gate = nn.Linear(width // 2, width)
+
+    def weighted(self, features: Tensor) -> Tensor:
+        batch, frames = features.shape[:2]
+        part_means = (self.membership / self.membership.sum(0)).T @ features.mean(1)
+        means = torch.cat([features.mean(2), part_means], 1)
+        squeezed = self.squeeze(means.flatten(0, 1)).unflatten(0, (batch, -1))
+        by_frame = self.frame_gate(squeezed[:, :frames]).sigmoid()
+        by_node = self.membership @ self.part_gate(squeezed[:, frames:]).sigmoid()
+        return features * by_frame[:, :, None] * by_node[:, None]

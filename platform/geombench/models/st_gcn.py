@@ -1,0 +1,64 @@
+"""ST-GCN: graph convolutions over one body at a time, and plain ones over time."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from geombench.models.contract import Model
+from geombench.models.graph_recipe import SEARCH_SPACE, SHARED, SMALL, GraphRecipe
+from geombench.models.layers.graph_blocks import (
+    GraphBlock,
+    InputNorm,
+    as_features,
+    block_shapes,
+    pooled,
+)
+from geombench.models.layers.graphs import spatial_subsets
+from geombench.models.recipe import Range
+from geombench.models.streams import Stream, StreamRecipe
+
+
+class STGCNRecipe(GraphRecipe, StreamRecipe):
+    dropout: float = Field(0.5, ge=0, lt=1, description="share of each block's output dropped")
+
+    frames: Annotated[int, SHARED["frames"]] = 300
+    epochs: Annotated[int, SHARED["epochs"]] = 80
+    weight_decay: Annotated[float, SHARED["weight_decay"]] = 1e-4
+
+
+R = TypeVar("R", bound=STGCNRecipe)
+
+
+class STGCNBase(Model[R]):
+    """ST-GCN on a graph of one person or of both."""
+
+    milestones = (10 / 80, 50 / 80)
+    search_space = SEARCH_SPACE | {"dropout": Range(low=0.0, high=0.5)}
+
+    def subsets(self) -> Tensor:
+        return spatial_subsets(self.skeleton)
+
+    def build(self) -> None:
+        recipe, graph, joints = self.recipe, self.subsets(), len(self.skeleton.joints)
+        shapes = list(block_shapes(recipe.width, recipe.width, recipe.depth))
+        self.nodes = graph.shape[-1]
+        self.stream = Stream(self.skeleton, recipe.stream)
+        self.input_norm = InputNorm(joints, each_person=self.nodes > joints)
+        self.blocks = nn.Sequential(
+            GraphBlock(graph, (3, recipe.width, 1), recipe.kernel, residual=False),
+            *(GraphBlock(graph, shape, recipe.kernel, recipe.dropout) for shape in shapes),
+        )
+        self.classifier = nn.Linear(shapes[-1][1], self.classes)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        features = as_features(self.input_norm(self.stream(clips)), self.nodes)
+        return self.classifier(pooled(self.blocks(features), len(clips)))
+
+
+class STGCN(STGCNBase[STGCNRecipe]):
+    """Each person passes through the same weights alone, and their features are averaged."""
+
+    name = "st-gcn"
+    citation = "Yan, Xiong and Lin, Spatial Temporal Graph Convolutional Networks, AAAI 2018"
+    recipes = {"sbu": SMALL | {"dropout": 0.0}}
