@@ -10,7 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 import torch
-from torch.profiler import ProfilerActivity, profile
+
+from geombench.training import estimate
 
 Work = Callable[[], object]
 
@@ -76,20 +77,7 @@ def interleaved(settings: Settings, *works: Work) -> list[float]:
 
 
 def peak_tensor_bytes(settings: Settings, work: Work) -> int:
-    """The most memory that torch held for the work at one time."""
-    if settings.device.type == "cuda":
-        before = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        work()
-        return torch.cuda.max_memory_allocated() - before
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        work()
-    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-    held = peak = 0
-    for event in sorted(events, key=lambda event: event.start_ns()):
-        held += event.nbytes()
-        peak = max(peak, held)
-    return peak
+    return estimate.peak_tensor_bytes(settings.device, work)
 
 
 def relative_difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:

@@ -1,9 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from geombench.core.home import Home
+from support.datasets import prepare_tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -22,3 +26,17 @@ def real_data():
     if not folder:
         pytest.skip("set GEOMBENCH_TEST_DATA to a folder with the SBU set and NTU's name lists")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    prepare_tiny(Home(folder / "home"), folder)
+    return folder / "home" / "datasets"
+
+
+@pytest.fixture
+def tiny_home(tiny_datasets, tmp_path):
+    """A new home that holds only the tiny generated dataset, as `demo`."""
+    shutil.copytree(tiny_datasets, tmp_path / "home" / "datasets")
+    return Home(tmp_path / "home")

@@ -69,7 +69,9 @@ class YamlFile:
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise InputError(f"{path}: a YAML file may have at most {MAX_BYTES:,} bytes")
-            loader = _Loader(path.read_bytes())
+            content = path.read_bytes()
+            loader = _Loader(content)
+            self.text = content.decode(loader.encoding or "utf-8")
             self._root = loader.get_single_node()
             if not isinstance(self._root, yaml.MappingNode):
                 raise InputError(f"{path}: expected lines of the form `key: value`")

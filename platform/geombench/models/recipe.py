@@ -54,6 +54,24 @@ class Range(Frozen):
             raise ValueError(f"steps of {self.step} from {self.low} do not reach {self.high}")
         return self
 
+    def __str__(self) -> str:
+        how = ", log" if self.log else f", step {self.step:g}" if self.step else ""
+        return f"{self.low:g} to {self.high:g}{how}"
+
 
 Space = dict[str, Range | tuple[Value, ...]]
 """For each searched parameter, a range or its choices."""
+
+
+def space_size(space: Space, params: Params) -> float:
+    """How many configurations there are. `params` tells which parameters are whole numbers."""
+
+    def size(name: str, domain: Range | tuple[Value, ...]) -> float:
+        if not isinstance(domain, Range):
+            return len(domain)
+        step = domain.step or (1 if isinstance(params[name], int) else None)
+        if step is None:
+            return 1 if domain.low == domain.high else math.inf
+        return round((domain.high - domain.low) / step) + 1
+
+    return math.prod(size(name, domain) for name, domain in space.items())

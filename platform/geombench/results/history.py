@@ -22,7 +22,8 @@ class History:
 
     def __init__(self, definition: SweepDefinition) -> None:
         self.definition = definition
-        self._studies: dict[tuple[str, int], dict[str, Entry]] = defaultdict(dict)
+        self._studies: dict[str, dict[str, Entry]] = defaultdict(dict)
+        self._study_ids: dict[tuple[str, int], str] = {}
 
     @classmethod
     def load(cls, home: Home, sweep: str | SweepDefinition) -> Self:
@@ -35,7 +36,7 @@ class History:
             self.add(entry)
 
     def add(self, entry: Entry) -> None:
-        study = self._studies[entry.row, entry.spec.fold]
+        study = self._studies[entry.study]
         known = study.get(entry.id, entry)
         number, proposed = min((known.number, known.proposed), (entry.number, entry.proposed))
         firmer = max(known, entry, key=_precedence)
@@ -48,8 +49,15 @@ class History:
         for study in self._studies.values():
             yield from study.values()
 
-    def find(self, row: str, fold: int, trial_id: str) -> Entry | None:
-        return self._studies[row, fold].get(trial_id)
+    def study(self, row: Row, fold: int) -> str:
+        if (row.name, fold) not in self._study_ids:
+            self._study_ids[row.name, fold] = self.definition.study(row, fold)
+        return self._study_ids[row.name, fold]
+
+    def of_row(self, row: Row) -> list[Entry]:
+        """The row's trials on all folds, but none from before its own model was edited."""
+        studies = (self._studies[self.study(row, fold)] for fold in self.definition.folds)
+        return [entry for study in studies for entry in study.values()]
 
     def search(self, row: Row, fold: int) -> list[Entry]:
         """The study's configurations in order. Any that a second driver added past the budget
@@ -78,14 +86,17 @@ class History:
         wanted = [entry for entry in entries if entry.spec.seed < self.definition.seeds]
         return sorted(wanted, key=lambda entry: entry.spec.seed)
 
+    def checks(self, row: Row, fold: int) -> list[Entry]:
+        return self._of_choice(row, fold, "check")
+
     def validated(self, row: Row, fold: int) -> Entry | None:
         """The finished trial whose validation score stands for the row on this fold."""
         if self.definition.is_searched(row):
             return self.winner(row, fold)
-        return next((e for e in self._of_choice(row, fold, "check") if e.state == "done"), None)
+        return next((e for e in self.checks(row, fold) if e.state == "done"), None)
 
     def _of(self, row: Row, fold: int, role: Role) -> list[Entry]:
-        return [entry for entry in self._studies[row.name, fold].values() if entry.role == role]
+        return [e for e in self._studies[self.study(row, fold)].values() if e.role == role]
 
     def _of_choice(self, row: Row, fold: int, role: Role) -> list[Entry]:
         params = self.chosen_params(row, fold)

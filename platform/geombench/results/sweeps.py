@@ -7,9 +7,11 @@ from geombench.core.errors import InputError, unknown
 from geombench.core.home import Home
 from geombench.core.records import Frozen, Record, digest, writer_stamp
 from geombench.data.description import DatasetDescription
-from geombench.models.recipe import Params, Space
+from geombench.models.recipe import Params, Space, space_size
 from geombench.models.sources import ModelReference
 from geombench.results.trials import Curve, Hardware, TrialSpec
+
+HEARTBEAT_SECONDS = 2
 
 State = Literal["started", "failed", "pruned", "diverged", "done"]
 Role = Literal["search", "check", "final"]
@@ -70,8 +72,21 @@ class SweepDefinition(Record):
     def row(self, name: str) -> Row:
         return next(row for row in self.rows if row.name == name)
 
+    def study(self, row: Row, fold: int) -> str:
+        """Names a row on a fold by all that makes its trials comparable."""
+        fixed = {name: value for name, value in row.params.items() if name not in row.space}
+        recipe = row.model_dump(mode="json", exclude={"params"})
+        return digest([recipe, fixed, self.fingerprint, self.protocol, fold, self.splits[fold]])
+
+    def default_params(self, row: Row) -> Params:
+        return self.default_params(self.row(row.parent)) | row.params if row.parent else row.params
+
     def is_searched(self, row: Row) -> bool:
         return self.trials > 0 and bool(row.space)
+
+    def budget(self, row: Row) -> int:
+        """How many configurations each of the row's studies tries: fewer if there are no more."""
+        return int(min(self.trials, space_size(row.space, row.params))) if row.space else 0
 
     def store(self, home: Home) -> None:
         self.save(home, f"sweeps/{self.name}/definitions/{writer_stamp()}.json")
@@ -81,6 +96,7 @@ class Entry(Record):
     """That a trial of a sweep started, or how it ended. A study is one row on one fold."""
 
     sweep: str
+    study: str
     row: str
     role: Role
     number: int
@@ -104,7 +120,7 @@ class Entry(Record):
         return sum(self.curve.seconds)
 
     def store(self, home: Home) -> None:
-        folder = study_folder(self.sweep, self.row, self.spec.fold)
+        folder = study_folder(self.sweep, self.study)
         self.save(home, f"{folder}/{self.id}-{writer_stamp()}.json")
 
 
@@ -114,23 +130,26 @@ class Heartbeat(Record):
     time: datetime
     host: str
     slots: int
-    running: tuple[str, ...]
 
 
-def study_folder(sweep: str, row: str, fold: int) -> str:
-    return f"sweeps/{sweep}/entries/{digest(row)}-{fold}"
+def study_folder(sweep: str, study: str) -> str:
+    return f"sweeps/{sweep}/entries/{study}"
+
+
+def heartbeat_folder(sweep: str) -> str:
+    return f"sweeps/{sweep}/drivers"
 
 
 def sweep_names(home: Home) -> list[str]:
     return [name for name in home.folders("sweeps") if home.list(f"sweeps/{name}/definitions")]
 
 
-def find_definition(home: Home, name: str) -> SweepDefinition | None:
-    stored = SweepDefinition.load_all(home, home.list(f"sweeps/{name}/definitions"))
-    return stored[-1] if stored else None
+def all_definitions(home: Home, name: str) -> list[SweepDefinition]:
+    """Earliest first."""
+    return SweepDefinition.load_all(home, home.list(f"sweeps/{name}/definitions"))
 
 
 def load_definition(home: Home, name: str) -> SweepDefinition:
-    if name in home.folders("sweeps") and (definition := find_definition(home, name)):
-        return definition
+    if name in home.folders("sweeps") and (definitions := all_definitions(home, name)):
+        return definitions[-1]
     raise InputError(f"in the home {home.uri}: {unknown('sweep', name, sweep_names(home))}")

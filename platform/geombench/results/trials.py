@@ -84,6 +84,8 @@ class Hardware(Frozen):
     """The name of the CPU or GPU that did the work."""
     threads: int
     gpu_share: float
+    visible_gpus: str | None = None
+    """`CUDA_VISIBLE_DEVICES`, which tells a machine's cards apart."""
 
 
 class Result(Record):

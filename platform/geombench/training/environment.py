@@ -59,6 +59,7 @@ def describe_hardware(device: torch.device, threads: int, gpu_share: float) -> H
         processor=torch.cuda.get_device_name(device) if on_gpu else cpu_name(),
         threads=threads,
         gpu_share=gpu_share if on_gpu else 0,
+        visible_gpus=os.environ.get("CUDA_VISIBLE_DEVICES") or None,
     )
 
 

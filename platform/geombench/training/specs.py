@@ -6,6 +6,7 @@ from geombench.core.errors import InputError
 from geombench.core.home import Home
 from geombench.core.records import digest
 from geombench.data.dataset import Dataset, open_dataset
+from geombench.data.protocols import Split
 from geombench.models.recipe import Params
 from geombench.models.registry import ModelClass
 from geombench.models.sources import ModelReference
@@ -19,6 +20,12 @@ def revision_of(model_class: ModelClass) -> str:
     return f"{PIPELINE_REVISION}.{model_class.revision}"
 
 
+def split_digest(dataset: Dataset, split: Split) -> str:
+    members = [xxhash.xxh3_64_hexdigest(side.tobytes()) for side in (split.train, split.evaluate)]
+    body = dataset.description.skeleton.model_dump(exclude={"name", "joints"})
+    return digest([members, body, len(dataset.description.classes)])
+
+
 def specify(
     dataset: Dataset,
     protocol: str | None,
@@ -30,9 +37,7 @@ def specify(
     params: Params,
     seed: int = 0,
 ) -> TrialSpec:
-    split, description = dataset.split(protocol, fold, final=final), dataset.description
-    members = [xxhash.xxh3_64_hexdigest(side.tobytes()) for side in (split.train, split.evaluate)]
-    body = description.skeleton.model_dump(exclude={"name", "joints"})
+    split = dataset.split(protocol, fold, final=final)
     return TrialSpec(
         model=model,
         revision=revision,
@@ -43,7 +48,7 @@ def specify(
         protocol=split.protocol,
         fold=split.fold,
         final=final,
-        split=digest([members, body, len(description.classes)]),
+        split=split_digest(dataset, split),
         scored_clips=digest([dataset.names[index] for index in split.evaluate]),
     )
 

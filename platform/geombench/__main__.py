@@ -1,0 +1,5 @@
+"""`python -m geombench`."""
+
+from geombench.cli.main import main
+
+main()

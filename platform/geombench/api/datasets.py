@@ -1,0 +1,61 @@
+"""What is prepared in a home, and what its clips look like."""
+
+from pathlib import Path
+
+import numpy as np
+
+from geombench.core.errors import InputError, unknown
+from geombench.core.home import Home, open_home
+from geombench.core.records import Frozen
+from geombench.data.dataset import Dataset, SplitSizes, list_datasets, open_dataset
+
+
+class DatasetInfo(Frozen):
+    name: str
+    title: str
+    generated: bool
+    clips: int
+    fingerprint: str
+    classes: dict[str, int]
+    splits: tuple[SplitSizes, ...]
+    notes: tuple[str, ...]
+
+
+def describe_datasets(
+    name: str | None = None, *, home: Home | str | Path | None = None
+) -> list[DatasetInfo]:
+    home = open_home(home)
+    return [_describe(d) for d in ([open_dataset(home, name)] if name else list_datasets(home))]
+
+
+def draw(
+    name: str, path: Path, clip: str | None = None, *, home: Home | str | Path | None = None
+) -> Path:
+    """Draw a clip, by default the first, to an image file."""
+    from geombench.reporting.skeletons import draw_clip
+
+    dataset = open_dataset(open_home(home), name)
+    if clip is not None and clip not in dataset.names:
+        raise InputError(f"{name}: {unknown('clip', clip, dataset.names[:20])}")
+    index, description = 0 if clip is None else dataset.names.index(clip), dataset.description
+    title = f"{dataset.names[index]}: {description.classes[dataset.labels[index]]}"
+    try:
+        draw_clip(dataset.gather([index]), description.skeleton, title, path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot draw to {path}: {error}") from error
+    return path.absolute()
+
+
+def _describe(dataset: Dataset) -> DatasetInfo:
+    description = dataset.description
+    counts = np.bincount(dataset.labels, minlength=len(description.classes)).tolist()
+    return DatasetInfo(
+        name=dataset.name,
+        title=description.title,
+        generated=description.generated,
+        clips=len(dataset),
+        fingerprint=dataset.fingerprint,
+        classes=dict(zip(description.classes, counts, strict=True)),
+        splits=dataset.manifest.splits,
+        notes=dataset.manifest.notes,
+    )

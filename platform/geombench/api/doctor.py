@@ -1,0 +1,59 @@
+"""Finds what would stop a sweep, before one is started."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from geombench.core.errors import InputError, WorkError
+from geombench.core.home import Home, open_home
+from geombench.core.records import Frozen, writer_stamp
+from geombench.data.dataset import list_datasets
+from geombench.distributed.capacity import Capacity
+from geombench.distributed.runtime import connect, is_private
+from geombench.reporting.login import describe_login
+from geombench.training.environment import choose_device, describe_hardware, versions
+
+
+class Finding(Frozen):
+    name: str
+    ok: bool
+    detail: str
+
+
+def diagnose(*, home: Home | str | Path | None = None, address: str | None = None) -> list[Finding]:
+    return [
+        _examine("torch", _torch),
+        _examine("home", lambda: _home(open_home(home))),
+        _examine("Ray", lambda: _ray(address)),
+        _examine("W&B", describe_login),
+    ]
+
+
+def _examine(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, ok=True, detail=check())
+    except (InputError, WorkError) as error:
+        return Finding(name=name, ok=False, detail=str(error))
+
+
+def _torch() -> str:
+    hardware = describe_hardware(choose_device(), 1, 1)
+    found = "" if hardware.device == "cuda" else "; no GPU was found"
+    return f"{versions()['torch']} on {hardware.processor}{found}"
+
+
+def _home(home: Home) -> str:
+    probe = f"probes/{writer_stamp()}"
+    home.write(probe, b"")
+    home.read(probe)
+    home.delete(probe)
+    prepared = ", ".join(dataset.name for dataset in list_datasets(home)) or "none"
+    return f"{home.uri} can be read and written; prepared datasets: {prepared}"
+
+
+def _ray(address: str | None) -> str:
+    private = is_private(address)
+    with connect(address):
+        nodes = Capacity.survey(private=private).present
+    cpus, gpus = sum(node.cpu for node in nodes), sum(node.gpu for node in nodes)
+    kind = "starts on loopback" if private else f"a cluster of {len(nodes)} nodes"
+    return f"{kind}, with {cpus:g} CPUs and {gpus:g} GPUs"

@@ -1,0 +1,85 @@
+"""The options and output that all commands share."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+T = TypeVar("T")
+
+HomeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--home",
+        help="Folder, s3:// or gs:// for datasets and results. Default: GEOMBENCH_HOME, ~/geombench.",
+        metavar="URI",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DeviceOption = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA if there is a GPU.")
+]
+AddressOption = Annotated[
+    str | None, typer.Option(help="A Ray cluster to join, such as auto. Default: a private Ray.")
+]
+
+# Names and reasons come from users, so nothing printed is read as markup.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def emit(document: T, as_json: bool, show: Callable[[T], object]) -> None:
+    """Print a result as JSON, or `show` it to a person."""
+    if as_json:
+        from pydantic_core import to_jsonable_python
+
+        print(json.dumps(to_jsonable_python(document, inf_nan_mode="null"), indent=2))
+    else:
+        show(document)
+
+
+def say(text: str, console: Console = out) -> None:
+    """Print without breaking lines, so that paths and commands can be copied."""
+    console.print(text, soft_wrap=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = (Column(header, overflow="fold") for header in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    out.print(table)
+
+
+def progress_bar() -> "Progress":
+    from rich import progress
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        redirect_stdout=False,
+        disable=not err.is_terminal,
+    )
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{100 * fraction:.2f}%"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

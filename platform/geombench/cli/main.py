@@ -1,0 +1,69 @@
+"""The `geombench` command. Each subcommand imports the API only when it runs."""
+
+import logging
+import signal
+import sys
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from geombench import __version__
+from geombench.cli import boards, data, doctor, models, sweeps, trials
+from geombench.cli.common import err, say
+from geombench.core.errors import InputError, WorkError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for command in (
+    sweeps.demo,
+    data.prepare,
+    trials.trial,
+    sweeps.sweep,
+    sweeps.status,
+    boards.leaderboard,
+    boards.report,
+    boards.publish,
+    trials.predict,
+    trials.export,
+    models.models,
+    data.datasets,
+    doctor.doctor,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def geombench(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tune and benchmark two-person skeleton interaction recognition."""
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    """Unwind as for Ctrl-C, so that Ray and the heartbeat end with the command."""
+    sys.exit(128 + number)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        app(prog_name="geombench")
+    except (InputError, WorkError) as error:
+        say(f"error: {error}", err)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,214 @@
+"""`sweep`, `status` and `demo`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geombench.cli import boards
+from geombench.cli.common import (
+    AddressOption,
+    HomeOption,
+    JsonOption,
+    duration,
+    emit,
+    err,
+    percent,
+    print_table,
+    progress_bar,
+    say,
+)
+from geombench.cli.data import SkipListOption, SourceOption
+from geombench.core.errors import WorkError
+
+if TYPE_CHECKING:
+    from geombench.api.dry_run import SweepCost
+    from geombench.api.status import SweepStatus
+    from geombench.api.sweep import Progress, SweepSummary
+    from geombench.results.history import History
+    from geombench.results.sweeps import Entry
+
+FAILURES_SHOWN = 10
+
+
+def sweep(
+    file: Annotated[str, typer.Argument(help="A sweep file, or a built-in sweep's name.")],
+    name: Annotated[str | None, typer.Option(help="Default: the file's name.")] = None,
+    trials: Annotated[int | None, typer.Option(help="For each model and fold.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="End the search in time to finish within, say, 30m or 8h.")
+    ] = None,
+    no_finals: Annotated[
+        bool, typer.Option("--no-finals", help="Never touch test; rank on validation.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file and estimate the cost.")
+    ] = False,
+    address: AddressOption = None,
+    source: SourceOption = None,
+    skip_list: SkipListOption = None,
+    project: Annotated[str | None, typer.Option(help="Send runs to this W&B project.")] = None,
+    entity: Annotated[str | None, typer.Option(help="The W&B team or user.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Tune models, retrain the winners and rank them. Run it again to resume."""
+    if dry_run:
+        from geombench.api.dry_run import dry_run as estimate
+
+        cost = estimate(file, name=name, trials=trials, finals=not no_finals, home=home)
+        return emit(cost, as_json, _show_cost)
+
+    from geombench.api.sweep import sweep
+
+    with _showing_progress() as progress:
+        summary = sweep(
+            file,
+            name=name,
+            trials=trials,
+            time_limit=time,
+            finals=not no_finals,
+            address=address,
+            source=source or (),
+            skip_list=skip_list,
+            project=project,
+            entity=entity,
+            home=home,
+            progress=progress,
+        )
+    return _conclude(summary, home, as_json)
+
+
+def demo(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Generate clips, prepare them, sweep and print a leaderboard."""
+    from geombench.api.demo import demo
+
+    with _showing_progress() as progress:
+        summary = demo(home=home, progress=progress)
+    _conclude(summary, home, as_json)
+
+
+def status(
+    sweeps: Annotated[list[str] | None, typer.Argument(help="Default: list all sweeps.")] = None,
+    trials: Annotated[bool, typer.Option("--trials", help="List every trial too.")] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how far sweeps have come."""
+    from geombench.api import status as api
+
+    found = [api.status(name, home=home) for name in sweeps] if sweeps else api.all_statuses(home)
+    if sweeps:
+        document = found[0] if len(found) == 1 else {"sweeps": found}
+        emit(document, as_json, lambda _: [_show_status(one, trials) for one in found])
+    else:
+        brief = [one.model_dump(exclude={"trials"}) for one in found]
+        rows = [(s.name, s.dataset, s.protocol, s.state, s.trials_left) for s in found]
+        headers = ["sweep", "dataset", "protocol", "state", "trials left"]
+        emit({"sweeps": brief}, as_json, lambda _: print_table(headers, rows))
+
+
+@contextmanager
+def _showing_progress() -> Iterator["Progress"]:
+    from geombench.results.forecast import trials_left
+
+    with progress_bar() as bar:
+        task = bar.add_task("trials", total=None)
+
+        def tell(entry: "Entry", history: "History") -> None:
+            if entry.state != "started":
+                say(_describe(entry), err)
+                bar.advance(task)
+            if not bar.disable:
+                bar.update(task, total=bar.tasks[0].completed + trials_left(history))
+
+        try:
+            yield tell
+        except KeyboardInterrupt:
+            say("Stopped. Run the same command again to resume.", err)
+            raise
+
+
+def _describe(entry: "Entry") -> str:
+    which = f"trial {entry.number + 1}" if entry.role == "search" else f"seed {entry.spec.seed}"
+    text = f"{entry.id} {entry.row}, fold {entry.spec.fold}, {entry.role} {which}: {entry.state}"
+    if entry.reason:
+        return f"{text}: {entry.reason}"
+    if entry.state == "pruned":
+        text += f" at epoch {entry.curve.epochs}"
+    if entry.curve.validation_accuracy:
+        text += f", validation {percent(entry.curve.validation_accuracy[-1])}"
+    return f"{text} ({duration(entry.seconds)})"
+
+
+def _conclude(summary: "SweepSummary", home: str | None, as_json: bool) -> None:
+    def show(_: object) -> None:
+        from geombench.api.leaderboard import leaderboard
+
+        boards.print_leaderboard(leaderboard(summary.name, home=home))
+        _show_failures(summary)
+        where = ["--home", home] if home else []
+        say(f"For plots: {shlex.join(['geombench', 'report', summary.name, *where])}")
+
+    emit(summary, as_json, show)
+    say(summary.publication.summary, err)
+    if problems := [f"{row.model}: {row.problem}" for row in summary.rows if row.problem]:
+        raise WorkError("\n".join(["some rows are incomplete", *problems]))
+
+
+def _show_status(found: "SweepStatus", every_trial: bool) -> None:
+    say(f"{found.name}: {found.dataset}, {found.protocol}; {found.state}")
+    if found.trials_left:
+        time = "" if found.seconds_left is None else f", about {duration(found.seconds_left)}"
+        say(f"{found.trials_left} trials left{time}")
+    print_table(
+        ["model", "trials", "best validation"],
+        [
+            (
+                row.model,
+                ", ".join(f"{count} {state}" for state, count in row.states.items()),
+                percent(row.best_validation_accuracy),
+            )
+            for row in found.rows
+        ],
+    )
+    if every_trial:
+        print_table(
+            ["id", "model", "role", "fold", "seed", "state", "validation"],
+            [
+                (t.id, t.model, t.role, t.fold, t.seed, t.state, percent(t.validation_accuracy))
+                for t in found.trials
+            ],
+        )
+    _show_failures(found)
+
+
+def _show_failures(found: "SweepStatus") -> None:
+    failures = [trial for trial in found.trials if trial.state in ("failed", "diverged")]
+    for trial in failures[:FAILURES_SHOWN]:
+        say(f"{trial.id} {trial.model}, fold {trial.fold}, {trial.state}: {trial.reason}")
+    if len(failures) > FAILURES_SHOWN:
+        say(f"and {len(failures) - FAILURES_SHOWN} more, which --json lists")
+
+
+def _show_cost(cost: "SweepCost") -> None:
+    print_table(
+        ["model", "trials", "each", "device-hours", "peak memory"],
+        [
+            (
+                row.model,
+                row.trial_count,
+                duration(row.seconds_per_trial),
+                f"{row.device_hours:.3g}",
+                f"{row.peak_bytes / 1e6:,.0f} MB",
+            )
+            for row in cost.rows
+        ],
+    )
+    say(
+        f"{cost.name}: {cost.trial_count} trials, {cost.device_hours:.3g} device-hours on "
+        f"{cost.processor}, peak memory {cost.peak_bytes / 1e6:,.0f} MB of tensors"
+    )
+    say("Timed at each row's defaults, with nothing pruned; larger draws cost more.")

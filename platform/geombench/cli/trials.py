@@ -1,0 +1,144 @@
+"""`trial`, `predict` and `export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geombench.cli.common import (
+    DeviceOption,
+    HomeOption,
+    JsonOption,
+    duration,
+    emit,
+    err,
+    percent,
+    progress_bar,
+    say,
+)
+from geombench.core.errors import InputError
+
+if TYPE_CHECKING:
+    from geombench.api.trial import TrialSummary
+    from geombench.results.trials import Curve
+
+
+def trial(
+    model: Annotated[str | None, typer.Argument(help="A built-in name, or file.py:Class.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="A prepared dataset.")] = None,
+    protocol: Annotated[str | None, typer.Option(help="Default: the dataset's first.")] = None,
+    fold: Annotated[int | None, typer.Option(help="Counts from 1. Default: 1.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Default: 0.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Change a parameter.", metavar="NAME=VALUE")
+    ] = None,
+    final: Annotated[
+        bool, typer.Option("--final", help="Train on validation too, and score on test.")
+    ] = False,
+    from_trial: Annotated[
+        str | None, typer.Option("--from", help="Start from this trial's settings.", metavar="ID")
+    ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Train even if recorded, and report any drift.")
+    ] = False,
+    device: DeviceOption = None,
+    threads: Annotated[
+        int | None, typer.Option(help="CPU threads. Default: 1, as in a sweep.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train one model on this machine, and score it on validation."""
+    params = dict(map(_read_setting, settings or ()))
+
+    from geombench.api.trial import run_trial
+
+    with progress_bar() as bar:
+        task = bar.add_task("starting", total=None)
+
+        def on_epoch(curve: "Curve", total: int) -> None:
+            text = f"loss {curve.train_loss[-1]:.3f}" if curve.epochs else "diverged"
+            if curve.validation_accuracy:
+                text += f", validation {percent(curve.validation_accuracy[-1])}"
+            bar.update(task, description=text, completed=curve.epochs, total=total)
+            if bar.disable:
+                say(f"epoch {curve.epochs}/{total}: {text}", err)
+
+        summary = run_trial(
+            model,
+            dataset,
+            protocol=protocol,
+            fold=fold,
+            seed=seed,
+            params=params,
+            final=final,
+            from_trial=from_trial,
+            fresh=fresh,
+            device=device,
+            threads=threads,
+            home=home,
+            on_epoch=on_epoch,
+        )
+    emit(summary, as_json, _show_trial)
+    if summary.state != "done":
+        raise typer.Exit(1)
+
+
+def predict(
+    trial: Annotated[str, typer.Argument(help="A trial's id, or an exported file.")],
+    files: Annotated[list[Path], typer.Argument(help="Raw clips, in the dataset's format.")],
+    trust_source: Annotated[
+        bool, typer.Option("--trust-source", help="Run the Python source in an exported file.")
+    ] = False,
+    device: DeviceOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Classify raw files with a trained model."""
+    from geombench.api.predict import load_predictor
+
+    predictor = load_predictor(trial, home=home, device=device, trust_source=trust_source)
+    found = predictor.predict(files)
+    lines = (f"{p.file}\t{p.label}\t{percent(p.probabilities[p.label])}" for p in found)
+    emit({"predictions": found}, as_json, lambda _: print(*lines, sep="\n"))
+
+
+def export(
+    trial: Annotated[str, typer.Argument(help="A trial's id.")],
+    output: Annotated[Path | None, typer.Argument(help="Default: ID.safetensors.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a trained model as one file that loads anywhere."""
+    from geombench.api.predict import export
+
+    path = export(trial, output, home=home)
+    emit({"path": path}, as_json, lambda _: say(str(path)))
+
+
+def _read_setting(text: str) -> tuple[str, object]:
+    from geombench.core.yaml_files import parse_value
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write it as NAME=VALUE, such as lr=1e-3")
+    return name.strip().replace("-", "_"), parse_value(value)
+
+
+def _show_trial(summary: "TrialSummary") -> None:
+    data = f"{summary.dataset}{' (generated data)' if summary.generated_data else ''}"
+    say(f"{summary.model} on {data}, {summary.protocol} fold {summary.fold}, seed {summary.seed}")
+    if summary.state != "done":
+        say(f"diverged {summary.reason}")
+    elif summary.test_accuracy is not None:
+        say(f"test accuracy {percent(summary.test_accuracy)}")
+    else:
+        say(f"validation accuracy {percent(summary.validation_accuracy)}")
+    origin = "recorded earlier; it took" if summary.from_record else "trained in"
+    say(f"trial {summary.id}, {origin} {duration(summary.seconds)}")
+    if summary.drift and summary.drift.same_weights:
+        say("no drift: the fresh run gave the same weights, bit for bit")
+    elif summary.drift:
+        moved = summary.drift.accuracy
+        change = "only one of the two diverged" if moved is None else f"{100 * moved:+.2f} points"
+        say(f"drift: the fresh run gave other weights ({change}); the first record stands")

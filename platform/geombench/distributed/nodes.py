@@ -1,0 +1,83 @@
+"""Checks that a node can do a sweep's work, before it is given any."""
+
+import socket
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from geombench.core.errors import InputError, WorkError
+from geombench.core.home import Home
+from geombench.core.records import Frozen, writer_stamp
+from geombench.data.dataset import open_dataset
+from geombench.results.sweeps import SweepDefinition, all_definitions
+from geombench.training.environment import code_digest
+
+CHECK_SECONDS = 600
+SHARE_THE_HOME = (
+    "mount that folder there at the same path, or use an s3:// or gs:// home that its "
+    "credentials open; then run the sweep again"
+)
+
+
+class Expectation(Frozen):
+    """What the driver sees, and so every node must."""
+
+    home: str
+    sweep: str
+    created: float
+    dataset: str
+    code: str
+
+    @classmethod
+    def of(cls, home: Home, definition: SweepDefinition) -> "Expectation":
+        return cls(
+            home=home.uri,
+            sweep=definition.name,
+            created=definition.created.timestamp(),
+            dataset=definition.description.name,
+            code=code_digest(),
+        )
+
+    def problem_here(self, home: Home | None = None) -> str | None:
+        node = f"node {socket.gethostname()} ({ray.util.get_node_ip_address()})"
+        if code_digest() != self.code:
+            return f"{node} runs another version of geombench; install the driver's there"
+        try:
+            home = home or Home(self.home)
+            if self.created not in [
+                d.created.timestamp() for d in all_definitions(home, self.sweep)
+            ]:
+                return f"{node} does not see this sweep in the home {self.home}; {SHARE_THE_HOME}"
+            probe = f"sweeps/{self.sweep}/probe-{writer_stamp()}"
+            home.write(probe, b"")
+            home.delete(probe)
+            open_dataset(home, self.dataset).gather([0])
+        except (InputError, WorkError, OSError) as error:
+            return f"{node} cannot use the home: {error}; {SHARE_THE_HOME}"
+        return None
+
+
+def check_nodes(expectation: Expectation) -> None:
+    """Ask every node that could run a trial. One that joins later checks itself."""
+    check = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_problem_here)
+    answers = [
+        check.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote(expectation)
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].get("CPU")
+    ]
+    problems = []
+    for answer in answers:
+        try:
+            problems.append(ray.get(answer, timeout=CHECK_SECONDS))
+        except (ray.exceptions.RayTaskError, ray.exceptions.RuntimeEnvSetupError) as error:
+            problems.append(f"a node cannot run geombench; install its dependencies there: {error}")
+        except ray.exceptions.RayError:
+            continue  # The node has gone, which a sweep survives.
+    if found := [problem for problem in problems if problem]:
+        raise WorkError("\n".join(found))
+
+
+def _problem_here(expectation: Expectation) -> str | None:
+    return expectation.problem_here()

@@ -1,0 +1,102 @@
+"""Draws a study's next configuration.
+
+The searcher is rebuilt from the study's entries for each draw and seeded by the draw's number, so
+it has no state to lose: a resumed search draws what an uninterrupted one would.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState
+from ray.tune.search.optuna import OptunaSearch
+
+from geombench.core.records import digest
+from geombench.distributed.pruning import RUNGS
+from geombench.models.recipe import Params, Range, Value
+from geombench.results.sweeps import Entry, Row
+
+WORST_OBJECTIVE = -1.0
+MODELLED_ATTEMPTS = 3
+"""After this many draws that were all tried before, the rest are random."""
+
+
+def random_draws(trials: int) -> int:
+    """TPE's ten random start-up trials would use up a small budget."""
+    return min(10, max(3, trials // 3))
+
+
+def candidates(row: Row, entries: Sequence[Entry], trials: int, seed: object) -> Iterator[Params]:
+    """Values for the row's searched parameters, best guess first. Take the first that is new."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    space = {name: _distribution(domain, row.params[name]) for name, domain in row.space.items()}
+    draw_seed = int(digest([seed, row.name, len(entries)])[:8], 16)
+    storage = optuna.storages.InMemoryStorage()
+    study = optuna.create_study(storage=storage, study_name="study", direction="maximize")
+    study.add_trials(_as_optuna_trial(entry, space) for entry in entries)
+    if not entries:
+        defaults = {name: row.params[name] for name in space}
+        study.enqueue_trial({n: v for n, v in defaults.items() if _holds(row.space[n], v)})
+
+    tpe = optuna.samplers.TPESampler(
+        seed=draw_seed, n_startup_trials=random_draws(trials), constant_liar=True
+    )
+    at_random = optuna.samplers.RandomSampler(draw_seed)
+    keys = map(str, itertools.count())
+    for sampler, attempts in ((tpe, MODELLED_ATTEMPTS), (at_random, 100 + 20 * len(entries))):
+        searcher = OptunaSearch(
+            space, "objective", "max", sampler=sampler, storage=storage, study_name="study"
+        )
+        for key in itertools.islice(keys, attempts):
+            drawn = searcher.suggest(key)
+            yield {name: _tidy(value, row, name) for name, value in drawn.items()}
+
+
+def _distribution(domain: Range | tuple[Value, ...], default: Value) -> BaseDistribution:
+    if not isinstance(domain, Range):
+        return CategoricalDistribution(domain)
+    if isinstance(default, int):
+        return IntDistribution(int(domain.low), int(domain.high), domain.log, int(domain.step or 1))
+    return FloatDistribution(domain.low, domain.high, domain.log, domain.step)
+
+
+def _holds(domain: Range | tuple[Value, ...], value: Value) -> bool:
+    if not isinstance(domain, Range):
+        return value in domain
+    steps = (float(value) - domain.low) / domain.step if domain.step else 0
+    return domain.low <= float(value) <= domain.high and abs(steps - round(steps)) < 1e-9
+
+
+def _tidy(value: Value, row: Row, name: str) -> Value:
+    """Four digits are plenty, and can be read and typed."""
+    domain = row.space[name]
+    if not (isinstance(value, float) and isinstance(domain, Range)) or value == row.params[name]:
+        return value
+    short = float(f"{value:.12g}" if domain.step else f"{value:.4g}")
+    return short if _holds(domain, short) else value
+
+
+def _as_optuna_trial(entry: Entry, space: dict[str, BaseDistribution]) -> FrozenTrial:
+    """TPE ignores failures, so a trial that diverged or failed is told as the worst there is."""
+    value, rungs = None, {}
+    if entry.state == "started":
+        state = TrialState.RUNNING
+    elif entry.state == "pruned":
+        state, reached = TrialState.PRUNED, map(entry.curve.objective, RUNGS)
+        rungs = {step: score for step, score in enumerate(reached) if score is not None}
+    else:
+        state = TrialState.COMPLETE
+        value = entry.curve.objective() if entry.state == "done" else WORST_OBJECTIVE
+    return optuna.trial.create_trial(
+        state=state,
+        value=value,
+        params={name: entry.spec.params[name] for name in space},
+        distributions=space,
+        intermediate_values=rungs,
+    )

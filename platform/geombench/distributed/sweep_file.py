@@ -1,0 +1,219 @@
+"""Reads a sweep file, and checks all of it before any compute is spent."""
+
+import itertools
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter, ValidationError
+
+from geombench.core.errors import InputError, unknown
+from geombench.core.home import Home
+from geombench.core.records import Frozen, digest
+from geombench.core.yaml_files import Place, PlacedError, YamlFile, validate
+from geombench.data.dataset import Dataset
+from geombench.data.description import DatasetDescription
+from geombench.distributed.resources import Resources
+from geombench.models.recipe import Params, Range, Space, Value
+from geombench.models.registry import ModelClass
+from geombench.models.sources import ModelReference
+from geombench.results.sweeps import Fusion, Row, SweepDefinition, WandbTarget
+from geombench.training.specs import revision_of, split_digest
+
+MAX_ROWS = 2000
+
+
+def _as_list(value: object) -> object:
+    return value if value is None or isinstance(value, list) else [value]
+
+
+def _by_name(models: object) -> object:
+    """A plain list of models means each with its own ranges."""
+    if isinstance(models, dict):
+        return {str(name): settings for name, settings in models.items()}
+    names = _as_list(models)
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names)
+    return models
+
+
+class SweepSettings(Frozen):
+    dataset: str
+    protocol: str | None = None
+    folds: Annotated[list[int] | None, BeforeValidator(_as_list)] = Field(None, min_length=1)
+    trials: int = Field(20, ge=0, le=100_000)
+    seeds: int = Field(3, ge=1, le=100)
+    sampler_seed: int = 0
+    resources: Resources = Resources()
+    wandb: WandbTarget = WandbTarget()
+    models: Annotated[dict[str, dict[str, Any] | None], BeforeValidator(_by_name)] = Field(
+        min_length=1
+    )
+
+
+class SweepFile:
+    def __init__(self, path: Path) -> None:
+        self.path, self._yaml = path, YamlFile(path)
+        given = {key: value for key, value in self._yaml.data.items() if value is not None}
+        with self._yaml.locating():
+            self.settings = validate(SweepSettings, given)
+
+    @property
+    def dataset(self) -> str:
+        """A name, or the path of a dataset's file, which counts from the sweep file's folder."""
+        beside = self.path.parent / Path(self.settings.dataset).expanduser()
+        return str(beside) if beside.is_file() else self.settings.dataset
+
+    def lines(self, home: Home, description: DatasetDescription) -> list[Row | Fusion]:
+        with self._yaml.locating():
+            self._protocol_and_folds(description)
+            return _RowReader(home, self.path.parent, description.recipe).read(self.settings.models)
+
+    def define(self, home: Home, dataset: Dataset, name: str) -> SweepDefinition:
+        lines = self.lines(home, dataset.description)
+        protocol, folds = self._protocol_and_folds(dataset.description)
+        splits = {
+            fold: [dataset.split(protocol, fold, final=final) for final in (False, True)]
+            for fold in folds
+        }
+        return SweepDefinition(
+            name=name,
+            created=datetime.now(UTC),
+            file_text=self._yaml.text,
+            description=dataset.description,
+            fingerprint=dataset.fingerprint,
+            protocol=protocol,
+            official_sizes=dataset.has_official_sizes(protocol),
+            folds=folds,
+            splits={f: digest([split_digest(dataset, s) for s in splits[f]]) for f in folds},
+            trials=self.settings.trials,
+            seeds=self.settings.seeds,
+            sampler_seed=self.settings.sampler_seed,
+            finals=True,
+            rows=tuple(line for line in lines if isinstance(line, Row)),
+            fusions=tuple(line for line in lines if isinstance(line, Fusion)),
+            wandb=self.settings.wandb,
+        )
+
+    def _protocol_and_folds(self, description: DatasetDescription) -> tuple[str, tuple[int, ...]]:
+        protocol = self.settings.protocol or next(iter(description.protocols))
+        if protocol not in description.protocols:
+            raise PlacedError(["protocol"], unknown("protocol", protocol, description.protocols))
+        every = range(1, description.protocols[protocol].fold_count + 1)
+        for fold in self.settings.folds or ():
+            if fold not in every:
+                raise PlacedError(["folds"], f"{protocol} has folds 1 to {every[-1]}, not {fold}")
+        return protocol, tuple(sorted(set(self.settings.folds or every)))
+
+
+class _RowReader:
+    def __init__(self, home: Home, folder: Path, recipe: str) -> None:
+        self._home, self._folder, self._recipe = home, folder, recipe
+        self._rows: dict[str, Row] = {}
+
+    def read(self, models: dict[str, dict[str, Any] | None]) -> list[Row | Fusion]:
+        """Rows may stand in any order, so each is read after the row that it repeats."""
+        pending = {name: dict(settings or {}) for name, settings in models.items()}
+        fused = {name: pending.pop(name) for name in list(pending) if "fuse" in pending[name]}
+        while pending:
+            name = next((n for n in pending if str(pending[n].get("from")) not in pending), None)
+            if name is None:
+                raise PlacedError(["models", next(iter(pending))], "`from` goes round in a circle")
+            for row in self._read_row(name, pending.pop(name), ("models", name)):
+                if row.name in self._rows or len(self._rows) == MAX_ROWS:
+                    problem = f"rows need names of their own, and may number at most {MAX_ROWS}"
+                    raise PlacedError(["models", name], problem)
+                self._rows[row.name] = row
+        return [*self._rows.values(), *itertools.starmap(self._read_fusion, fused.items())]
+
+    def _read_row(self, name: str, settings: dict[str, Any], place: Place) -> Iterator[Row]:
+        if "from" in settings:
+            yield self._read_variant(name, settings, place)
+            return
+        try:
+            text = str(settings.pop("model", name))
+            reference = ModelReference.register(self._home, text, self._folder)
+        except InputError as error:
+            raise PlacedError(place, str(error)) from error
+        model, grid = reference.load(self._home), settings.pop("grid", None)
+        fixed = {key: value for key, value in settings.items() if not _is_searched(value)}
+        params = model.resolve(self._recipe, fixed, place)
+        searched = {key: value for key, value in settings.items() if _is_searched(value)}
+        row = Row(name=name, model=reference, revision=revision_of(model), params=params)
+        if grid is None:
+            own = {key: _plain(domain) for key, domain in model.search_space.items()}
+            wanted = {key: domain for key, domain in (own | searched).items() if key not in fixed}
+            yield row.model_copy(update={"space": _read_space(model, params, wanted, place)})
+            return
+        if searched or not isinstance(grid, dict) or not grid:
+            raise PlacedError(place, "a grid lists values under `grid:`, and fixes all the rest")
+        axes = {key: _as_list(values) for key, values in grid.items()}
+        space = _read_space(model, params, axes, (*place, "grid"))
+        for values in itertools.product(*(tuple(domain) for domain in space.values())):
+            point = dict(zip(space, values, strict=True))
+            label = " ".join([name, *(f"{key}={value}" for key, value in point.items())])
+            resolved = model.resolve("", params | point, place)
+            yield row.model_copy(update={"name": label, "params": resolved, "grid": name})
+
+    def _read_variant(self, name: str, settings: dict[str, Any], place: Place) -> Row:
+        parent = origin = self._row(str(settings.pop("from")), (*place, "from"))
+        for key, value in settings.items():
+            if _is_searched(value) or key in ("model", "grid"):
+                raise PlacedError((*place, key), "a `from` row can only set parameters to values")
+        inherited = parent.params
+        while origin.parent:
+            origin = self._rows[origin.parent]
+            inherited = origin.params | inherited
+        resolved = parent.model.load(self._home).resolve("", inherited | settings, place)
+        changes = {key: resolved[key] for key in settings}
+        model, revision = parent.model, parent.revision
+        return Row(name=name, model=model, revision=revision, params=changes, parent=parent.name)
+
+    def _read_fusion(self, name: str, settings: dict[str, Any]) -> Fusion:
+        place, members = ("models", name, "fuse"), settings["fuse"]
+        if isinstance(members, list):
+            members = dict.fromkeys(map(str, members), 1)
+        try:
+            weights = TypeAdapter(dict[str, PositiveFloat]).validate_python(members)
+        except ValidationError:
+            weights = {}
+        if len(weights) < 2 or len(settings) > 1:
+            problem = "give only `fuse`: two or more rows, as a list or with positive weights"
+            raise PlacedError(place, problem)
+        for member in weights:
+            self._row(member, place)
+        return Fusion(name=name, weights=weights)
+
+    def _row(self, name: str, place: Place) -> Row:
+        if name not in self._rows:
+            raise PlacedError(place, unknown("row", name, self._rows))
+        return self._rows[name]
+
+
+def _is_searched(value: object) -> bool:
+    return isinstance(value, list | dict)
+
+
+def _plain(domain: Range | tuple[Value, ...]) -> object:
+    return domain.model_dump() if isinstance(domain, Range) else list(domain)
+
+
+def _read_space(model: ModelClass, params: Params, wanted: dict[str, Any], place: Place) -> Space:
+    space: Space = {}
+    for key, given in wanted.items():
+        if key not in params:
+            raise PlacedError((*place, key), unknown("parameter", key, params))
+        if not given:
+            raise PlacedError((*place, key), "give at least one value")
+        span = validate(Range, given, (*place, key)) if isinstance(given, dict) else None
+        values = [
+            model.resolve("", params | {key: value}, place)[key]
+            for value in ((span.low, span.high) if span else given)
+        ]
+        if span and type(params[key]) not in (int, float):
+            raise PlacedError((*place, key), "this is no number; list its choices in brackets")
+        if span and isinstance(params[key], int) and (span.step or 1) % 1:
+            raise PlacedError((*place, key), "this is a whole number, so its step must be one too")
+        space[key] = span or tuple(dict.fromkeys(values))
+    return space

@@ -1,0 +1,117 @@
+"""The Tune trainable: a reused actor that runs the one training loop from rung to rung."""
+
+import gc
+import socket
+import traceback
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from ray import tune
+
+from geombench.core.errors import InputError, StorageError
+from geombench.core.home import Home
+from geombench.core.records import Frozen
+from geombench.distributed.nodes import Expectation
+from geombench.distributed.pruning import next_pause
+from geombench.distributed.resources import Resources
+from geombench.results.trials import Curve, Hardware, Result, TrialSpec, find_result
+from geombench.training.environment import choose_device
+from geombench.training.trial import Placement, Trial
+
+
+class Job(Frozen):
+    spec: TrialSpec
+    searching: bool
+    """A search trial pauses at rungs, and keeps no weights."""
+    resources: Resources
+    expectation: Expectation
+
+
+class Report(Frozen):
+    state: Literal["begun", "paused", "done", "diverged", "failed", "out of memory", "unfit node"]
+    curve: Curve = Curve()
+    hardware: Hardware | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> "Report":
+        curve, hardware = result.curve, result.hardware
+        return cls(state=result.state, curve=curve, hardware=hardware, reason=result.reason)
+
+
+class Worker(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        resources = Job.model_validate_json(config["job"]).resources
+        return tune.PlacementGroupFactory([{"CPU": resources.cpu, "GPU": resources.gpu or 0}])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._home: Home | None = None
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._job = Job.model_validate_json(new_config["job"])
+        self._trial: Trial | None = None
+        return True
+
+    def step(self) -> dict[str, Any]:
+        report = self._check_node() or self._work()
+        return {"report": report.model_dump_json(), "done": report.state not in ("begun", "paused")}
+
+    def _check_node(self) -> Report | None:
+        if self._home is not None:
+            return None
+        try:
+            self._device()
+            home = Home(self._job.expectation.home)
+        except InputError as error:
+            return Report(state="unfit node", reason=f"node {socket.gethostname()}: {error}")
+        if problem := self._job.expectation.problem_here(home):
+            return Report(state="unfit node", reason=problem)
+        self._home = home
+        return None
+
+    def _device(self) -> torch.device:
+        return choose_device("cuda" if self._job.resources.gpu else "cpu")
+
+    def _work(self) -> Report:
+        # If an earlier trial broke the CUDA context this raises, and Tune replaces the actor.
+        device = self._device()
+        try:
+            return self._advance(self._trial) if self._trial else self._begin(device)
+        except StorageError as error:
+            return Report(state="unfit node", reason=f"node {socket.gethostname()}: {error}")
+        except Exception as error:
+            trial, out_of_memory = self._trial, isinstance(error, torch.OutOfMemoryError)
+            return Report(
+                state="out of memory" if out_of_memory else "failed",
+                curve=trial.curve if trial else Curve(),
+                hardware=trial.hardware if trial else None,
+                reason=_describe(error),
+            )
+
+    def _begin(self, device: torch.device) -> Report:
+        assert self._home is not None
+        if result := find_result(self._home, self._job.spec.id):
+            return Report.of(result)
+        cpu, share = self._job.resources.cpu, self._job.resources.gpu or 0
+        if device.type == "cuda":
+            gc.collect()
+            torch.cuda.empty_cache()
+            # Ray only counts shares; this makes a greedy trial fail rather than its neighbours.
+            torch.cuda.set_per_process_memory_fraction(float(share))
+        self._trial = Trial(self._home, self._job.spec, Placement(device, cpu, share))
+        return Report(state="begun", curve=self._trial.curve, hardware=self._trial.hardware)
+
+    def _advance(self, trial: Trial) -> Report:
+        trial.advance(next_pause(trial.curve) if self._job.searching else 1.0)
+        if trial.is_over:
+            return Report.of(trial.finish(keep_weights=not self._job.searching))
+        return Report(state="paused", curve=trial.curve, hardware=trial.hardware)
+
+
+def _describe(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}, line {place.lineno}"
+    return f"{type(error).__name__}: {str(error)[:1000]} ({where})"

@@ -1,0 +1,125 @@
+"""A trained model with its preprocessing, from the home or from one exported file."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+import xxhash
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from geombench.core.errors import InputError
+from geombench.core.home import Home
+from geombench.core.records import DamagedRecordError, Frozen, Record, seal, unseal
+from geombench.data.batches import Batcher, LooseClips
+from geombench.data.description import DatasetDescription
+from geombench.data.readers import read_clip
+from geombench.data.skeletons import PEOPLE
+from geombench.models.sources import Source
+from geombench.results.trials import TrialSpec, all_results, load_result
+from geombench.training.checkpoints import load_weights, plain_weights
+from geombench.training.feeding import Feed, score
+
+FILES_AT_ONCE = 1024
+
+
+class Prediction(Frozen):
+    file: str
+    label: str
+    probabilities: dict[str, float]
+
+
+class ModelCard(Record):
+    """What an exported file holds beside the weights."""
+
+    spec: TrialSpec
+    description: DatasetDescription
+    source: Source | None
+    weights_checksum: str | None
+
+
+class Predictor:
+    def __init__(self, card: ModelCard, weights: dict[str, Tensor], device: torch.device) -> None:
+        self.card, self.device, self.classes = card, device, card.description.classes
+        model_class = card.spec.model.load_from(card.source)
+        with torch.random.fork_rng([]):
+            model = model_class(card.description.skeleton, len(self.classes), **card.spec.params)
+        model.load_state_dict(weights)
+        self.model = model.to(device).eval()
+
+    @classmethod
+    def from_home(cls, home: Home, trial_id: str, device: torch.device) -> Self:
+        recorded = load_result(home, trial_id)
+        if recorded.state != "done":
+            raise InputError(f"trial {recorded.id} diverged, so it has no weights")
+        result = next((r for r in all_results(home, recorded.id) if r.has_weights), None)
+        if result is None:
+            raise InputError(
+                f"trial {recorded.id} was part of a search, which keeps no weights; use one of its "
+                f"finals, or train it again with `geombench trial --from {recorded.id} --fresh`"
+            )
+        card = ModelCard(
+            spec=result.spec,
+            description=result.description,
+            source=result.spec.model.stored_source(home),
+            weights_checksum=result.weights_checksum,
+        )
+        return cls(card, load_weights(home, result), device)
+
+    @classmethod
+    def from_file(cls, path: Path, device: torch.device, *, trust_source: bool) -> Self:
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                sealed = (file.metadata() or {}).get("geombench", "").encode()
+            weights = safetensors.torch.load_file(path)
+            card = ModelCard.model_validate_json(
+                unseal(sealed, ModelCard.FORMAT_VERSION, str(path))
+            )
+        except (safetensors.SafetensorError, DamagedRecordError, OSError) as error:
+            raise InputError(f"{path}: not a whole exported model ({error})") from error
+        if xxhash.xxh3_64_hexdigest(safetensors.torch.save(weights)) != card.weights_checksum:
+            raise InputError(f"{path}: its weights are damaged; copy or export it again")
+        if card.source and not trust_source:
+            raise InputError(
+                f"{path} holds the Python source of {card.spec.model.name}, which loading would "
+                "run; if you trust its author, pass --trust-source (in Python, trust_source=True)"
+            )
+        return cls(card, weights, device)
+
+    def export(self, path: Path) -> None:
+        sealed = seal(self.card.model_dump_json().encode(), ModelCard.FORMAT_VERSION)
+        content = safetensors.torch.save(plain_weights(self.model), {"geombench": sealed.decode()})
+        Home(path.parent).write(path.name, content)
+
+    def probabilities(self, clips: Sequence[ArrayLike]) -> NDArray[np.float32]:
+        """(clips, classes), for clips shaped as `read_clip` gives them."""
+        arrays = [np.asarray(clip, dtype=np.float32) for clip in clips]
+        shape = (PEOPLE, len(self.model.skeleton.joints), 3)
+        for array in arrays:
+            if array.shape[1:] != shape or not len(array) or not np.isfinite(array).all():
+                raise InputError(f"a clip is finite, with frames of {shape}; got {array.shape}")
+        if not arrays:
+            return np.empty((0, len(self.classes)), np.float32)
+        model, indices = self.model, np.arange(len(arrays))
+        batcher = Batcher(LooseClips(arrays), indices, model.skeleton, model.recipe, self.device)
+        return score(model, Feed(model, batcher, training=False), self.device).softmax(1).numpy()
+
+    def predict(self, files: str | Path | Iterable[str | Path]) -> list[Prediction]:
+        paths = [files] if isinstance(files, str | Path) else list(files)
+        predictions = []
+        for start in range(0, len(paths), FILES_AT_ONCE):
+            chunk = paths[start : start + FILES_AT_ONCE]
+            rows = self.probabilities([read_clip(path, self.card.description) for path in chunk])
+            predictions += [
+                Prediction(
+                    file=str(path),
+                    label=self.classes[row.argmax()],
+                    probabilities=dict(zip(self.classes, row.tolist(), strict=True)),
+                )
+                for path, row in zip(chunk, rows, strict=True)
+            ]
+        return predictions
