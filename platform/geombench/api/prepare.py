@@ -1,7 +1,8 @@
 """Turn raw files into a dataset in the home."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from geombench.core.bundled import bundled_files, find_file
@@ -10,7 +11,6 @@ from geombench.core.home import Home, open_home
 from geombench.core.records import Frozen
 from geombench.data.dataset import SplitSizes
 from geombench.data.description import DatasetDescription, load_description
-from geombench.data.generated import MARKER
 from geombench.data.listing import Listing
 from geombench.data.preparing import Receipt, ShardTask, finish, make_shard, plan_shards
 from geombench.data.readers import list_clips, ntu
@@ -59,14 +59,20 @@ def prepare(
     left_out = None if skip_list is None else ntu.read_leave_out(skip_list)
 
     listing = list_clips(description, find_file("datasets", dataset), sources, files)
-    _mark_if_generated(listing)
     _leave_out(listing, left_out)
     tasks = plan_shards(listing)
-    if _suits_actors(listing, workers, address):
-        made = _make_on_actors(home, tasks, workers, address)
-    else:
-        made = ((task, make_shard(home, task, files)) for task in tasks)
-    manifest = finish(home, listing, tasks, _collect(made, tasks, progress or (lambda *_: None)))
+    with ExitStack() as stack:
+        made: Iterable[tuple[ShardTask, Receipt]]
+        if _suits_actors(listing, workers, address):
+            from geombench.distributed.preparing import make_shards
+            from geombench.distributed.runtime import connect
+
+            stack.enter_context(connect(address))
+            made = stack.enter_context(closing(make_shards(home, tasks, workers)))
+        else:
+            made = ((task, make_shard(home, task, files)) for task in tasks)
+        receipts = _collect(made, tasks, progress or (lambda *_: None))
+    manifest = finish(home, listing, tasks, receipts)
     return Prepared(
         dataset=description.name,
         title=manifest.description.title,
@@ -87,13 +93,6 @@ def _load(dataset: str | Path) -> DatasetDescription:
             "replace; add a `name` of its own"
         )
     return description
-
-
-def _mark_if_generated(listing: Listing) -> None:
-    if listing.kind == "ntu":
-        folders = {entry.location.path.rpartition(os.sep)[0] for entry in listing.entries}
-        if any(Path(folder, MARKER).exists() for folder in folders):
-            listing.description = listing.description.model_copy(update={"generated": True})
 
 
 def _leave_out(listing: Listing, names: frozenset[str] | None) -> None:
@@ -133,16 +132,6 @@ def _estimate_seconds(listing: Listing) -> float:
         is_fast = listing.kind == "ntu" or path.endswith(".npy")
         seconds += size / ((250e6 if member else 600e6) if is_fast else 30e6)
     return seconds
-
-
-def _make_on_actors(
-    home: Home, tasks: Sequence[ShardTask], workers: int | None, address: str | None
-) -> Iterator[tuple[ShardTask, Receipt]]:
-    from geombench.distributed.preparing import make_shards
-    from geombench.distributed.runtime import connect
-
-    with connect(address):
-        yield from make_shards(home, tasks, workers)
 
 
 def _collect(

@@ -15,7 +15,7 @@ from geombench.data.skeletons import NTU
 
 Array = NDArray[np.float64]
 
-MARKER = "GENERATED.txt"
+MARKER = "generated-by-geombench.txt"
 """Lies beside generated clips, so that any dataset made from them is marked as generated."""
 FIRST_BODY_ID = 72057594037931101
 SENSOR_NOISE = 0.012

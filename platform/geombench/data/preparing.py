@@ -145,7 +145,7 @@ def finish(
     splits = tuple(_split_sizes(description, table))
     manifest = Manifest(
         description=description,
-        fingerprint=_fingerprint(description, table),
+        fingerprint=digest(table.select(["name", "label", "digest"]).to_pydict()),
         clips=len(table),
         frames=sum(sum(receipt.lengths) for receipt in receipts),
         table=write_table(home, folder, table),
@@ -178,13 +178,6 @@ def _tabulate(listing: Listing, receipts: Sequence[Receipt]) -> pa.Table:
             if column in listing.description.columns
         }
     )
-
-
-def _fingerprint(description: DatasetDescription, table: pa.Table) -> str:
-    """Of the clips as a model meets them: names, labels, coordinates and how the joints connect."""
-    skeleton = description.skeleton.model_dump(exclude={"name", "joints"})
-    clips = table.select(["name", "label", "digest"]).to_pydict()
-    return digest([skeleton, len(description.classes), clips])
 
 
 def _split_sizes(description: DatasetDescription, table: pa.Table) -> Iterator[SplitSizes]:

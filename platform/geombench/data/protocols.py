@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -151,12 +150,6 @@ class Split:
     """The validation clips, or the test clips when `final`."""
     groups: tuple[str, ...]
     """For each of `evaluate`, the unit that a bootstrap resamples."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes when a protocol keeps its name but is edited to choose other clips."""
-        members = np.concatenate([self.train, [-1], self.evaluate]).astype("<i8")
-        return xxhash.xxh3_64_hexdigest(members.tobytes())
 
 
 def cut_split(

@@ -6,6 +6,7 @@ from pathlib import Path
 from geombench.core.errors import InputError
 from geombench.data.cleaning import Clip
 from geombench.data.description import DatasetDescription
+from geombench.data.generated import MARKER
 from geombench.data.listing import FileKind, Listing
 from geombench.data.readers import ctrgcn, custom, custom_index, ntu, ntu_text, pyskl, sbu
 from geombench.data.sources import Location, OpenFiles, find_files, naming, read_file
@@ -32,9 +33,7 @@ def read_clip(path: str | Path, description: DatasetDescription | None = None) -
         )
     with naming(path):
         content = read_file(path)
-        if description and description.format == "custom" and suffix != ntu.SUFFIX:
-            return custom.parse(content, suffix, description)
-        if description and named is None:
+        if description and (not named or (description.format, named) == ("custom", "sbu")):
             return custom.parse(content, suffix, description)
         clip = ntu_text.parse(content) if named == "ntu" else sbu.parse(content)
     if description and clip.shape[2] != len(description.skeleton.joints):
@@ -72,7 +71,10 @@ def list_clips(
         return custom_index.list_clips(description, description_file, sources)
     if not sources:
         raise InputError(f"say where {description.name}'s files are, with --source PATH")
-    found, skipped = find_files(sources, _SUFFIXES[description.format], files)
+    marker = MARKER.lower()
+    found, skipped = find_files(sources, (*_SUFFIXES[description.format], marker), files)
+    markers = [file for file in found if str(file).lower().endswith(marker)]
+    found = [file for file in found if file not in markers]
     listing = (
         sbu.list_clips(description, found)
         if description.format == "sbu"
@@ -83,6 +85,9 @@ def list_clips(
         where = ", ".join(map(str, sources))
         cause = _why_empty(listing, sources, files)
         raise InputError(f"no clip of {description.name} in {where}: {cause}")
+    folders = tuple(str(file)[: -len(marker)] for file in markers)
+    if folders and any(str(entry.location).startswith(folders) for entry in listing.entries):
+        listing.description = listing.description.model_copy(update={"generated": True})
     return listing
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geombench.data.cleaning import Clip, check_frame_count, clean, keep_centred_joints
-from geombench.data.description import DatasetDescription
+from geombench.data.description import METRES, DatasetDescription
 from geombench.data.readers.arrays import read_header, read_numbers
 from geombench.data.readers.tables import Row, filled_width, read_rows, split_header, to_numbers
 from geombench.data.skeletons import PEOPLE
@@ -26,7 +26,7 @@ def parse(content: bytes, suffix: str, description: DatasetDescription) -> Clip:
     joints = len(description.skeleton.joints)
     stored = (_from_array if suffix.lower() == ".npy" else _from_table)(content, joints)
     with np.errstate(over="ignore"):
-        poses = stored.reshape(len(stored), -1, joints, 3) * (description.unit or 1)
+        poses = stored.reshape(len(stored), -1, joints, 3) * (description.unit or METRES["m"])
     keep_centred_joints(poses, description.skeleton)
     clip = clean(poses)
     _check_body(clip)

@@ -1,0 +1,130 @@
+"""Make shards on a pool of Ray actors, spread over the cluster's nodes."""
+
+import socket
+import uuid
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+
+from geombench.core.errors import InputError, WorkError
+from geombench.core.home import Home
+from geombench.data.preparing import Receipt, ShardTask, make_shard
+from geombench.data.sources import Location, OpenFiles, locate
+
+ATTEMPTS = 3
+"""How many actors one task may die with."""
+
+
+class ShardMaker:
+    """The actor. It checks what its node can see, or a missing mount would pass for bad files."""
+
+    def __init__(self) -> None:
+        self._files = OpenFiles()
+
+    def join(self, uri: str, probe: str) -> None:
+        try:
+            self._home = Home(uri)
+            sees_home = self._home.exists(probe)
+        except (InputError, WorkError) as error:
+            raise InputError(f"{_this_node()}: {error}") from error
+        if not sees_home:
+            raise InputError(
+                f"{_this_node()} cannot see the home {uri}; "
+                "use a folder that every node mounts at that path, or s3:// or gs://"
+            )
+
+    def make(self, task: ShardTask) -> Receipt:
+        files = {place.path: place for clip in task.clips for place in clip.locations}
+        for path, location in files.items():
+            if not _is_here(location):
+                raise InputError(
+                    f"{_this_node()} cannot see the source file {path}, or has another version; "
+                    "mount the source at that path on every node, or prepare without an address"
+                )
+        return make_shard(self._home, task, self._files)
+
+
+def _is_here(location: Location) -> bool:
+    if location.member:
+        return Path(location.path).is_file()
+    # A file that the driver could not find either has size 0, and is reported as skipped.
+    return locate(location.path).size == location.size
+
+
+def _this_node() -> str:
+    node = ray.get_runtime_context().get_node_id()[:8]
+    return f"node {socket.gethostname()} ({ray.util.get_node_ip_address()}, Ray id {node})"
+
+
+def make_shards(
+    home: Home, tasks: Sequence[ShardTask], workers: int | None = None
+) -> Generator[tuple[ShardTask, Receipt], None, None]:
+    """Each task with its receipt, as they end. By default there is an actor for every CPU."""
+    cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
+    count = min(workers or cpus, len(tasks))
+    probe = f"probes/{uuid.uuid4().hex}"
+    pool = _Pool(home.uri, probe, cpu_share=min(1, (100 * cpus // count) / 100))
+    home.write(probe, b"")
+    try:
+        for _ in range(count):
+            pool.add_actor()
+        yield from pool.run(tasks)
+    finally:
+        pool.close()
+        home.delete(probe)
+
+
+class _Pool:
+    """An actor gets work only once it has joined, so one that waits for a CPU holds nothing up."""
+
+    def __init__(self, uri: str, probe: str, cpu_share: float) -> None:
+        self._uri, self._probe = uri, probe
+        self._maker = ray.remote(num_cpus=cpu_share, scheduling_strategy="SPREAD")(ShardMaker)
+        self._calls: dict[Any, tuple[Any, ShardTask | None]] = {}
+        self._idle: list[Any] = []
+
+    def add_actor(self) -> None:
+        actor = self._maker.remote()
+        self._calls[actor.join.remote(self._uri, self._probe)] = (actor, None)
+
+    def run(self, tasks: Sequence[ShardTask]) -> Iterator[tuple[ShardTask, Receipt]]:
+        waiting, unfinished, size = deque(tasks), len(tasks), len(self._calls)
+        deaths: Counter[str | None] = Counter()
+        while unfinished:
+            while waiting and self._idle:
+                actor, next_task = self._idle.pop(), waiting.popleft()
+                self._calls[actor.make.remote(next_task)] = (actor, next_task)
+            (call,), _ = ray.wait(list(self._calls))
+            actor, task = self._calls.pop(call)
+            try:
+                receipt = ray.get(call)
+            except RayTaskError as error:
+                ray.kill(actor)
+                if isinstance(error.cause, InputError | WorkError):
+                    raise error.cause from None
+                raise
+            except (RayActorError, OutOfMemoryError) as error:
+                key = task.key if task else None
+                deaths[key] += 1
+                if deaths[key] >= ATTEMPTS * (1 if task else size):
+                    raise _gave_up(task, error) from error
+                waiting.extend([task] if task else [])
+                self.add_actor()
+                continue
+            self._idle.append(actor)
+            if task:
+                unfinished -= 1
+                yield task, receipt
+
+    def close(self) -> None:
+        for actor in [*self._idle, *(actor for actor, _ in self._calls.values())]:
+            ray.kill(actor)
+
+
+def _gave_up(task: ShardTask | None, error: Exception) -> WorkError:
+    doing = f"reading {task.clips[0].name} to {task.clips[-1].name}" if task else "starting"
+    return WorkError(f"actors kept dying while {doing}; finished shards are kept. {error}")
