@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geombench.geometry.kernels.compiler import inlined, kernel, routine
 from geombench.geometry.kernels.lanes import (
     WIDTH,
     Array,
@@ -18,14 +19,7 @@ from geombench.geometry.kernels.lanes import (
     where,
     zeros,
 )
-from geombench.geometry.kernels.launch import (
-    across_matrices,
-    kernel,
-    launch,
-    reversed_view,
-    routine,
-    whole_lanes,
-)
+from geombench.geometry.kernels.launch import across_matrices, launch, reversed_view, whole_lanes
 from geombench.geometry.kernels.matrices import assign, inner
 from geombench.geometry.kernels.rows import SINGLE, padded
 
@@ -48,7 +42,7 @@ def _average(rows: Array, labels: Array, counts: Array, means: Array) -> None:
                 means[cluster, chunk] = sums[cluster, chunk] / counts[cluster]
 
 
-@routine
+@inlined
 def _nearer(best: Array, first: Array, second: Array, cluster: int) -> Array:
     """The least score and its cluster, after those of `cluster` and the next."""
     score, label = best

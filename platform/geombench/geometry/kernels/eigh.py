@@ -9,8 +9,9 @@ import math
 import torch
 from torch import Tensor
 
+from geombench.geometry.kernels.compiler import kernel, routine
 from geombench.geometry.kernels.lanes import BYTES, Array, packed, total, width, zeros
-from geombench.geometry.kernels.launch import kernel, launch, routine
+from geombench.geometry.kernels.launch import launch
 from geombench.geometry.kernels.rows import blank
 
 _WIDTH = BYTES // 8

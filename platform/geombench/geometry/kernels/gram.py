@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geombench.geometry.kernels.compiler import kernel, routine
 from geombench.geometry.kernels.eigh import decompose
 from geombench.geometry.kernels.lanes import WIDTH, Array, packed, splat, total, zeros
-from geombench.geometry.kernels.launch import kernel, launch, routine
+from geombench.geometry.kernels.launch import launch
 from geombench.geometry.kernels.matrices import curvature_of
 from geombench.geometry.kernels.rows import (
     SINGLE,

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from geombench.geometry.kernels.compiler import kernel, routine
 from geombench.geometry.kernels.lanes import (
     WIDTH,
     Array,
@@ -22,13 +23,7 @@ from geombench.geometry.kernels.lanes import (
     where,
     zeros,
 )
-from geombench.geometry.kernels.launch import (
-    across_matrices,
-    kernel,
-    launch,
-    reversed_view,
-    routine,
-)
+from geombench.geometry.kernels.launch import across_matrices, launch, reversed_view
 from geombench.geometry.kernels.matrices import (
     assign,
     broadcast,

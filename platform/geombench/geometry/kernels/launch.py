@@ -1,24 +1,14 @@
-"""How kernels are compiled, fed and spread over threads."""
+"""How kernels are fed and spread over threads."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
-import numba
 import torch
 from torch import Tensor
 
 from geombench.geometry.kernels.lanes import WIDTH
-
-Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-kernel: Compiler = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-"""An entry point. Its first two arguments are the range of items that one call works on."""
-
-routine: Compiler = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-"""A function that only compiled code calls."""
 
 _SHARES_A_THREAD = 4
 _LEAST_WORK_A_SHARE = 20_000

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from geombench.geometry.kernels.compiler import inlined, routine
 from geombench.geometry.kernels.lanes import Array, Value, splat, sqrt, total, where, zeros
-from geombench.geometry.kernels.launch import routine
 
 _MOST_SWEEPS = 30
 _ORTHOGONAL = 1e-13
 """A squared cosine that is only rounding."""
 
 
-@routine
+@inlined
 def _four_from(start: int, length: int) -> Value:
     """Four indices, repeating the last at an edge; unsigned, to spare numba's negative check."""
     last = length - 1
@@ -22,7 +22,7 @@ def _four_from(start: int, length: int) -> Value:
     )
 
 
-@routine
+@inlined
 def _add_scaled(sums: Value, factor: Value, row: Value) -> Value:
     a, b, c, d = sums
     return a + factor * row[0], b + factor * row[1], c + factor * row[2], d + factor * row[3]
@@ -52,14 +52,14 @@ def multiply(left: Array, right: Array, out: Array, symmetric: bool) -> None:
                     out[j0, at], out[j1, at], out[j2, at], out[j3, at] = sums
 
 
-@routine
+@inlined
 def congruence(by: Array, matrix: Array, spare: Array, out: Array) -> None:
     """out = by · matrix · byᵀ for a symmetric matrix, which `out` may be."""
     multiply(by, matrix, spare, np.bool_(False))
     multiply(spare, by.T, out, np.bool_(True))
 
 
-@routine
+@inlined
 def product(left: Array, right: Array, out: Array) -> None:
     multiply(left, right, out, np.bool_(False))
 
@@ -108,7 +108,7 @@ def broadcast(numbers: Array) -> Array:
     return out
 
 
-@routine
+@inlined
 def curvature_of(first: Value, second: Value, log_gap: Value) -> Value:
     """(δ/2) coth(δ/2) for δ = log(first / second): log's divided difference times their mean."""
     z = (first - second) / (first + second)

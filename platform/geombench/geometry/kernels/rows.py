@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from geombench.geometry.kernels.compiler import routine
 from geombench.geometry.kernels.lanes import Array, Value, packed, width, zeros
-from geombench.geometry.kernels.launch import routine
 
 SINGLE = np.float32(0)
 _TILE = 8
