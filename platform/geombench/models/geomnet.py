@@ -8,7 +8,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from geombench.data.skeletons import PEOPLE
 from geombench.geometry.cholesky import Cholesky
 from geombench.geometry.clusters import cluster_factors, kmeans
 from geombench.geometry.gram import cholesky_of_gram, vectorised_log_of_gram
@@ -84,10 +83,6 @@ class GeomNet(Model[GeomNetRecipe]):
 
     def forward(self, clips: Tensor, labels: Sequence[Tensor] | None = None) -> Tensor:
         """Class scores. `labels`, shaped as `cluster` gives them, take the place of K-means."""
-        expected = (PEOPLE, len(self.skeleton.joints), 3)
-        if clips.shape[2:] != expected or not clips.numel():
-            wanted = ", ".join(map(str, expected))
-            raise ValueError(f"clips must be (batch, frames, {wanted}), not {tuple(clips.shape)}")
         with torch.autocast(clips.device.type, enabled=False):
             points = self.convolution(clips)
             if labels is not None:

@@ -13,6 +13,8 @@ from geombench.geometry.kernels.lanes import WIDTH, Array, packed, splat, total,
 from geombench.geometry.kernels.launch import launch
 from geombench.geometry.kernels.matrices import curvature_of
 from geombench.geometry.kernels.rows import (
+    FULL,
+    LOWER,
     SINGLE,
     blank,
     cross,
@@ -23,7 +25,6 @@ from geombench.geometry.kernels.rows import (
 )
 
 _ROOT_TWO = np.float32(math.sqrt(2))
-_FULL, _LOWER = np.bool_(False), np.bool_(True)
 _DECOUPLED = 2e-7
 """A relative coupling of two eigenvalues that float32 eigenvectors would not show."""
 
@@ -33,7 +34,7 @@ def _gram(rows: Array) -> Array:
     """The lower triangle of R Rᵀ, in float64."""
     size, count = rows.shape
     columns = transposed(rows, size, count, 0.0)
-    return cross(columns, columns, count, (size, size), _LOWER)
+    return cross(columns, columns, count, (size, size), LOWER)
 
 
 @kernel
@@ -79,12 +80,12 @@ def _cholesky_backward(
     _, size, count = all_rows.shape
     for index in range(start, stop):
         factor = padded(factors[index])
-        middle = cross(factor, padded(grads[index]), size, (size, size), _LOWER)
+        middle = cross(factor, padded(grads[index]), size, (size, size), LOWER)
         mirror(middle, size)
         inverse = _invert_lower(factor, size)
         flipped, shape = transposed(inverse, size, size, SINGLE), (size, count)
-        whitened = cross(flipped, padded(all_rows[index]), size, shape, _FULL)
-        grad = cross(inverse, cross(middle, whitened, size, shape, _FULL), size, shape, _FULL)
+        whitened = cross(flipped, padded(all_rows[index]), size, shape, FULL)
+        grad = cross(inverse, cross(middle, whitened, size, shape, FULL), size, shape, FULL)
         for i in range(size):
             for j in range(count):
                 out[index, i, j] = scales[index] * grad[i, j]
@@ -113,7 +114,7 @@ def _log(
             for i in range(size):
                 scaled[a, i] = logarithm * vectors[a, i]
         unpad(vectors, all_vectors[index])
-        matrix_log, flat = cross(scaled, vectors, size, (size, size), _LOWER), logs[index]
+        matrix_log, flat = cross(scaled, vectors, size, (size, size), LOWER), logs[index]
         for i in range(size):
             first = max(i * (i + 1) // 2, 0)
             for j in range(i):
@@ -144,7 +145,7 @@ def _log_backward(
             spectrum[0, i], spectrum[1, i] = all_values[index, i], math.log(all_values[index, i])
         mirror(grad, size)
         basis = transposed(all_vectors[index], size, size, SINGLE)
-        turned = cross(basis, cross(grad, basis, size, shape, _FULL), size, shape, _LOWER)
+        turned = cross(basis, cross(grad, basis, size, shape, FULL), size, shape, LOWER)
         lanes = packed(turned)
         for a in range(size):
             value, logarithm = splat(spectrum[0, a]), splat(spectrum[1, a])
@@ -153,9 +154,9 @@ def _log_backward(
                 curvature = curvature_of(value, other, logarithm - spectrum_lanes[1, chunk])
                 lanes[a, chunk] *= 4 * curvature / (value + other)
         mirror(turned, size)
-        along = cross(basis, padded(all_rows[index]), size, shape, _FULL)
-        along = cross(turned, along, size, shape, _FULL)
-        unpad(cross(padded(all_vectors[index]), along, size, shape, _FULL), out[index])
+        along = cross(basis, padded(all_rows[index]), size, shape, FULL)
+        along = cross(turned, along, size, shape, FULL)
+        unpad(cross(padded(all_vectors[index]), along, size, shape, FULL), out[index])
 
 
 class Cholesky(torch.autograd.Function):

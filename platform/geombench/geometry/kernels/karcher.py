@@ -7,7 +7,6 @@ are rows here, and a matrix that the whole set shares is held in every lane.
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +35,7 @@ from geombench.geometry.kernels.matrices import (
     product,
     sum_lanes,
 )
+from geombench.geometry.kernels.rows import LOWER
 
 _FINE, _COARSE = 1e-3, 0.3
 """Jacobi's tolerance in the pass that is kept, and in the first, which only aims a step."""
@@ -110,7 +110,7 @@ def _first_whitener(rows: Array, weights: Array) -> Array:
     work, values = zeros((2, size, size), splat(0)), zeros((2, size), splat(0))
     mean, whitener = work[0], work[1]
     for block in range(len(weights)):
-        multiply(rows[block].T, rows[block], whitener, np.bool_(True))
+        multiply(rows[block].T, rows[block], whitener, LOWER)
         combine(weights[block], whitener, splat(1), mean, mean)
     sum_lanes(mean)
     orthogonalise(mean, _FINE)
@@ -174,7 +174,7 @@ def _find_means(
                     logarithm = where(weights[block] > 0, own_values[1, a], 0)
                     for i in range(size):
                         spare[a, i] = logarithm * own_vectors[a, i]
-                multiply(own_vectors.T, spare, logs[block], np.bool_(True))
+                multiply(own_vectors.T, spare, logs[block], LOWER)
                 combine(weights[block], logs[block], one, descent, descent)
                 _fill_curvature(own_values, curvature[block])
             sum_lanes(descent)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,10 +28,10 @@ def launch(function: Callable[..., None], *arguments: Tensor | float) -> None:
     Tensors must be contiguous. Items are independent, so the result is the same on any number of
     threads.
     """
-    tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
-    values = [each.detach().numpy() if isinstance(each, Tensor) else each for each in arguments]
-    items, threads = len(tensors[0]), torch.get_num_threads()
-    work = sum(tensor.numel() for tensor in tensors)
+    values = [each.numpy(force=True) if isinstance(each, Tensor) else each for each in arguments]
+    arrays = [value for value in values if isinstance(value, np.ndarray)]
+    items, threads = len(arrays[0]), torch.get_num_threads()
+    work = sum(array.size for array in arrays)
     count = min(items, threads * _SHARES_A_THREAD, work // _LEAST_WORK_A_SHARE)
     if threads == 1 or count <= 1:
         function(0, items, *values)

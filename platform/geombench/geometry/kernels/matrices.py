@@ -4,6 +4,7 @@ import numpy as np
 
 from geombench.geometry.kernels.compiler import inlined, routine
 from geombench.geometry.kernels.lanes import Array, Value, splat, sqrt, total, where, zeros
+from geombench.geometry.kernels.rows import FULL, LOWER
 
 _MOST_SWEEPS = 30
 _ORTHOGONAL = 1e-13
@@ -55,13 +56,13 @@ def multiply(left: Array, right: Array, out: Array, symmetric: bool) -> None:
 @inlined
 def congruence(by: Array, matrix: Array, spare: Array, out: Array) -> None:
     """out = by · matrix · byᵀ for a symmetric matrix, which `out` may be."""
-    multiply(by, matrix, spare, np.bool_(False))
-    multiply(spare, by.T, out, np.bool_(True))
+    multiply(by, matrix, spare, FULL)
+    multiply(spare, by.T, out, LOWER)
 
 
 @inlined
 def product(left: Array, right: Array, out: Array) -> None:
-    multiply(left, right, out, np.bool_(False))
+    multiply(left, right, out, FULL)
 
 
 @routine

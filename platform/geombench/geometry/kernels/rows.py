@@ -6,6 +6,8 @@ from geombench.geometry.kernels.compiler import routine
 from geombench.geometry.kernels.lanes import Array, Value, packed, width, zeros
 
 SINGLE = np.float32(0)
+FULL, LOWER = np.bool_(False), np.bool_(True)
+"""How much of a product to compute. A plain bool would have numba compile a routine for each."""
 _TILE = 8
 
 

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from geombench.data.skeletons import Skeleton
+from geombench.data.skeletons import PEOPLE, Skeleton
+from geombench.geometry.backend import kernels_take
+from geombench.geometry.kernels.convolution import Convolution
 
 TAPS = 3
 """Along time: before, now and after. Along the body: parent, self and children."""
@@ -20,8 +22,9 @@ def linked_joints(skeleton: Skeleton) -> set[int]:
 
 
 class _Part(nn.Module):
-    """The convolution at some joints, as one dense product with the joints that they touch."""
+    """The convolution at some joints."""
 
+    links: Tensor
     joints: Tensor
     placement: Tensor
 
@@ -35,28 +38,39 @@ class _Part(nn.Module):
         # (time, joint, axis, output joint) by (time, relation, axis): where each filter tap goes.
         same = torch.eye(TAPS), torch.eye(3)
         placement = torch.einsum("vij,tu,ac->tjaiuvc", links[..., joints], *same)
+        self.outputs = len(outputs)
+        self.register_buffer("links", links.nonzero().contiguous(), persistent=False)
         self.register_buffer("joints", joints, persistent=False)
         self.register_buffer("placement", placement.flatten(4).flatten(0, 3), persistent=False)
 
     def forward(self, clips: Tensor, filters: Tensor) -> Tensor:
+        if kernels_take(clips) and kernels_take(filters) and not clips.requires_grad:
+            return Convolution.apply(clips, self.links, self.outputs, filters)
+        # Summed in float64: a float32 product rounds differently in batches of other sizes, and
+        # K-means would magnify that.
         near = clips.index_select(3, self.joints).flatten(3).double()
         near = torch.cat([near[:, :1], near, near[:, -1:]], 1)
         taps = torch.cat([near[:, :-2], near[:, 1:-1], near[:, 2:]], -1)
-        dense = (self.placement @ filters.flatten(0, 2)).view(taps.shape[-1], -1)
+        dense = (self.placement @ filters).view(taps.shape[-1], -1)
         return (taps @ dense.double()).to(filters.dtype).view(len(clips), -1, filters.shape[-1])
 
 
 class SkeletonConvolution(nn.Module):
     """Clips to the points of the arms and of the legs, each (batch, count, features).
 
-    Points run over frames, then people, then joints; the end frames are repeated. The sums are in
-    float64, because float32's rounding varies with the batch, and K-means would magnify that.
+    Points run over frames, then people, then joints; the end frames are repeated.
     """
 
     def __init__(self, skeleton: Skeleton, features: int) -> None:
         super().__init__()
+        self.body_shape = (PEOPLE, len(skeleton.joints), 3)
         self.filters = nn.Parameter(torch.randn(TAPS, TAPS, 3, features) / (3 * TAPS**2) ** 0.5)
         self.parts = nn.ModuleList(_Part(skeleton, part) for part in (skeleton.arms, skeleton.legs))
 
     def forward(self, clips: Tensor) -> list[Tensor]:
-        return [part(clips, self.filters) for part in self.parts]
+        if clips.shape[2:] != self.body_shape or not clips.numel():
+            wanted = ", ".join(map(str, self.body_shape))
+            raise ValueError(f"clips must be (batch, frames, {wanted}), not {tuple(clips.shape)}")
+        filters = self.filters.flatten(0, 2)
+        clips = clips.to(filters.dtype)
+        return [part(clips, filters) for part in self.parts]
