@@ -1,0 +1,75 @@
+"""One HTML file with a leaderboard's tables and plots."""
+
+from pathlib import Path
+
+from geombench.core.errors import InputError
+from geombench.core.home import Home, open_home
+from geombench.core.records import Frozen
+from geombench.data.dataset import Dataset, open_dataset
+from geombench.reporting.page import Page
+from geombench.reporting.sheets import classes_sheet, standings_sheet, to_csv
+from geombench.results.boards import Board
+from geombench.results.leaderboard import build_leaderboard, load_histories
+
+
+class Report(Frozen):
+    path: Path
+    exported: tuple[Path, ...]
+
+
+def report(
+    *sweeps: str,
+    home: Home | str | Path | None = None,
+    output: str | Path | None = None,
+    export: str | Path | None = None,
+    mistakes: bool = False,
+) -> Report:
+    """Write the report of those sweeps, or of every sweep in the home.
+
+    It goes to `output`, by default `SWEEP-report.html` in the working folder. The folder `export`
+    also gets each plot as PDF, and the leaderboard and the accuracy of each class as CSV.
+    `mistakes` animates the clips that each row gets most confidently wrong, which puts those
+    clips into the file.
+    """
+    home = open_home(home)
+    histories = load_histories(home, sweeps)
+    if not histories:
+        raise InputError(f"the home {home.uri} has no sweeps yet; try `geombench demo`")
+    name = f"{histories[0].definition.name if len(histories) == 1 else 'geombench'}-report.html"
+    path = Path(output or name).expanduser()
+    if path.is_dir() or not path.suffix:
+        path /= name
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: the report is HTML; give a name that ends in .html, or a folder")
+
+    leaderboard = build_leaderboard(home, histories)
+    datasets = {b.fingerprint: _clips_of(home, b) for b in leaderboard.boards if mistakes}
+    page, files = Page(leaderboard, histories, datasets), {}
+    if export is not None:
+        files = {f"{plot.name}.pdf": plot.render("pdf") for plot in page.plots}
+        files["leaderboard.csv"] = to_csv(standings_sheet(leaderboard)).encode("utf-8-sig")
+        files["classes.csv"] = to_csv(classes_sheet(leaderboard)).encode("utf-8-sig")
+    return Report(
+        path=_write(path, page.render().encode()),
+        exported=tuple(_write(Path(export or "", name), body) for name, body in files.items()),
+    )
+
+
+def _clips_of(home: Home, board: Board) -> Dataset:
+    dataset = open_dataset(home, board.dataset)
+    if dataset.fingerprint != board.fingerprint:
+        raise InputError(
+            f"{board.dataset} was prepared again with other clips since {board.sweeps[0]} ran, "
+            "so its mistakes cannot be shown; leave out --mistakes"
+        )
+    return dataset
+
+
+def _write(path: Path, content: bytes) -> Path:
+    path = path.expanduser().absolute()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    return path

@@ -1,0 +1,116 @@
+"""The commands that show and share results."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from geombench.cli.common import HomeOption, JsonOption, emit, err, out, say
+from geombench.core.errors import InputError, WorkError
+
+if TYPE_CHECKING:
+    from geombench.api.report import Report
+    from geombench.results.boards import Leaderboard
+
+Format = Literal["table", "csv", "markdown", "latex"]
+Sweeps = Annotated[
+    list[str] | None, typer.Argument(help="Default: every sweep in the home.", metavar="[SWEEP]...")
+]
+
+
+def leaderboard(
+    sweeps: Sweeps = None,
+    text_format: Annotated[Format, typer.Option("--format", help="How to set it.")] = "table",
+    wide: Annotated[
+        bool, typer.Option("--wide", help="One table: models as rows, protocols as columns.")
+    ] = False,
+    details: Annotated[
+        bool,
+        typer.Option(
+            "--details", help="Add every paired test, the published figures and the winners."
+        ),
+    ] = False,
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Show the accuracy of each class.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rank the models of one or more sweeps."""
+    from geombench.api.leaderboard import leaderboard
+
+    views = {"wide": wide, "details": details, "per-class": per_class}
+    view, *others = [name for name, is_asked in views.items() if is_asked] or ["summary"]
+    if others:
+        raise InputError(f"give --{view} or --{others[0]}, not both")
+    board = leaderboard(*sweeps or (), home=home)
+    emit(board, as_json, lambda _: print_leaderboard(board, text_format, view))
+
+
+def print_leaderboard(
+    leaderboard: "Leaderboard", text_format: Format = "table", view: str = "summary"
+) -> None:
+    from geombench.reporting import formats, sheets, tables
+
+    if not leaderboard.boards:
+        say("There are no sweeps in this home yet; try `geombench demo`.", err)
+    elif text_format == "csv":
+        print(sheets.to_csv(sheets.sheet_of(leaderboard, view)), end="")
+    elif text_format == "table":
+        out.print(*map(formats.to_terminal, tables.tables_of(leaderboard, view)))
+    else:
+        to_text = formats.to_latex if text_format == "latex" else formats.to_markdown
+        print(*map(to_text, tables.tables_of(leaderboard, view)), sep="\n", end="")
+
+
+def report(
+    sweeps: Sweeps = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: SWEEP-report.html.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(help="A folder for the plots as PDF and the figures as CSV.")
+    ] = None,
+    mistakes: Annotated[
+        bool,
+        typer.Option("--mistakes", help="Animate the worst mistakes. The file then holds clips."),
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write one HTML file with the leaderboard and its plots."""
+    from geombench.api.report import report
+
+    def show(written: "Report") -> None:
+        say(f"Wrote {written.path}")
+        if written.exported:
+            say(f"Wrote {len(written.exported)} files in {written.exported[0].parent}")
+
+    written = report(*sweeps or (), home=home, output=output, export=export, mistakes=mistakes)
+    emit(written, as_json, show)
+
+
+def publish(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(help="Default: every sweep in the home.", metavar="[SWEEP|TRIAL_ID]..."),
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(help="Default: the sweep file's. With none, runs stay offline.")
+    ] = None,
+    entity: Annotated[
+        str | None, typer.Option(help="A team or user. Default: the sweep file's, else your own.")
+    ] = None,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Also upload the weights of the ranked finals.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Send sweeps or trials to Weights & Biases, with the leaderboard and a report."""
+    from geombench.api.publish import publish
+
+    sent = publish(*names or (), home=home, project=project, entity=entity, checkpoints=checkpoints)
+    emit(sent, as_json, lambda _: sent.problem or say(sent.summary))
+    if sent.problem:
+        raise WorkError(sent.summary)

@@ -1,0 +1,55 @@
+"""Kinds of chart that several plots share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from geombench.models.recipe import Value
+
+AXIS_NAMES = {"k_prime": "k′", "clusters": "clusters (L)", "lr": "learning rate"}
+MOST_LABELLED_CELLS = 300
+
+
+def axis_name(parameter: str) -> str:
+    return AXIS_NAMES.get(parameter, parameter)
+
+
+def use_log_x(axes: Axes) -> None:
+    """With plain labels, since matplotlib's own are written in the mathtext that is turned off."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    multiples = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
+    axes.xaxis.set_major_locator(LogLocator(subs=tuple(multiples)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def ordered(values: Sequence[Value]) -> list[Value]:
+    return sorted(set(values), key=lambda value: (isinstance(value, str), value))
+
+
+def heat_map(
+    axes: Axes,
+    names: Sequence[str],
+    cells: Mapping[tuple[Value, Value], float],
+    remarks: Mapping[tuple[Value, Value], str],
+) -> None:
+    """Accuracies in % by the values of two parameters, the first of which runs downwards."""
+    rows, columns = (ordered(values) for values in zip(*cells, strict=True))
+    grid = np.array([[100 * cells.get((r, c), np.nan) for c in columns] for r in rows])
+    image = axes.imshow(grid, cmap="Blues", aspect="auto")
+    axes.set_yticks(range(len(rows)), map(str, rows))
+    axes.set_xticks(range(len(columns)), map(str, columns))
+    axes.set(ylabel=axis_name(names[0]), xlabel=axis_name(names[1]))
+    for (row, column), accuracy in cells.items() if len(cells) <= MOST_LABELLED_CELLS else ():
+        axes.text(
+            columns.index(column),
+            rows.index(row),
+            f"{100 * accuracy:.1f}\n{remarks.get((row, column), '')}".strip(),
+            color="white" if image.norm(100 * accuracy) > 0.6 else "black",
+            ha="center",
+            va="center",
+            size=7.5,
+        )

@@ -1,0 +1,82 @@
+"""Where runs are to go, and the account of what got there."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from pydantic import computed_field
+
+from geombench.core.home import Home
+from geombench.core.records import Frozen, digest
+from geombench.reporting.publishing.messages import Order, Progress, Target
+
+OFFLINE_PROJECT = "geombench"
+
+
+def choose_target(home: Home, entity: str | None, project: str | None, patience: float) -> Target:
+    """Offline unless a project is named, and also where `WANDB_MODE` forbids the network."""
+    is_online = project and os.environ.get("WANDB_MODE") not in ("offline", "dryrun", "disabled")
+    root = None if is_online else _offline_root(home)
+    project = project or OFFLINE_PROJECT
+    return Target(entity=entity, project=project, offline_root=root, patience=patience)
+
+
+def _offline_root(home: Home) -> Path:
+    if not home.is_remote:
+        return home.local_path("wandb")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    return cache / "geombench" / "wandb" / digest(home.uri)
+
+
+def publish_command(home: Home, names: Sequence[str], target: Target, *flags: str) -> str:
+    is_unnamed = target.offline_root and target.project == OFFLINE_PROJECT
+    words = ["geombench", "publish", *names, "--home", home.uri, *flags]
+    words += ["--project", "PROJECT" if is_unnamed else target.project]
+    return shlex.join(words + (["--entity", target.entity] if target.entity else []))
+
+
+class Publication(Frozen):
+    online: bool
+    published: int
+    """Runs that W&B, or the offline folder, was seen to hold afterwards."""
+    sent: int
+    """Runs that were sent this time. The others were there already."""
+    unpublished: int
+    problem: str | None
+    url: str | None = None
+    report_url: str | None = None
+    offline_folders: tuple[Path, ...] = ()
+    command: str
+    """What sends anything that W&B lacks."""
+
+    @classmethod
+    def of(cls, target: Target, order: Order, progress: Progress, command: str) -> Self:
+        root, groups = target.offline_root, sorted({run.group for run in order.runs})
+        return cls(
+            online=root is None,
+            published=progress.confirmed,
+            sent=progress.sent,
+            unpublished=len(order.runs) - progress.confirmed,
+            problem=progress.problem,
+            url=progress.url,
+            report_url=progress.report_url,
+            offline_folders=tuple(root / group for group in groups) if root else (),
+            command=command,
+        )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        if self.problem:
+            total, problem = self.published + self.unpublished, self.problem.rstrip(".")
+            what = "the report is" if total else "everything is"
+            if self.unpublished:
+                what = f"{self.unpublished} of {total} runs are"
+            return f"W&B: {what} unpublished ({problem}). To send: {self.command}"
+        runs = f"{self.published} run{'s' * (self.published != 1)}"
+        if self.online:
+            return f"W&B has {runs} ({self.sent} sent now): {self.report_url or self.url}"
+        folders = ", ".join(map(str, self.offline_folders))
+        return f"W&B: {runs} kept offline in {folders}. To send: {self.command}"

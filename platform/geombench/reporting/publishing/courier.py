@@ -1,0 +1,127 @@
+"""Starts the W&B process, and talks to it without ever waiting longer than it is told to."""
+
+import contextlib
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+from geombench.reporting.publishing.messages import Order, Progress, Run, Target
+
+PARTING_SECONDS = 4
+SILENT_STEPS = 3
+"""The process is given up after saying nothing for this many times the target's patience."""
+
+_OF_ANOTHER_RUN = {
+    f"WANDB_{name}"
+    for name in (
+        *("SERVICE", "RUN_ID", "SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH", "NOTES", "TAGS"),
+        *("RESUME", "RESUME_FROM", "FORK_FROM", "CONFIG_PATHS"),
+    )
+}
+_SWITCHED_ON = (
+    *("SILENT", "DISABLE_GIT", "DISABLE_CODE", "DISABLE_JOB_CREATION", "LABEL_DISABLE"),
+    *("X_DISABLE_META", "X_DISABLE_STATS", "X_DISABLE_MACHINE_INFO"),
+)
+
+
+class Courier:
+    """In its own process the client shares neither GIL nor environment, and can be ended."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._outbox: queue.SimpleQueue[Target | Order | None] = queue.SimpleQueue()
+        self._answered = threading.Event()
+        self._progress = Progress()
+
+    def __enter__(self) -> Self:
+        self._scratch = tempfile.TemporaryDirectory(prefix="gb-wandb-", ignore_cleanup_errors=True)
+        self.scratch = Path(self._scratch.name)
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "geombench.reporting.publishing.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=self.scratch,
+            env=self._environment(),
+            start_new_session=True,  # No terminal to prompt on, and no Ctrl-C.
+        )
+        self._outbox.put(self.target)
+        for loop in (self._write, self._read):
+            threading.Thread(target=loop, name="wandb-courier", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._outbox.put(None)
+        try:
+            self._process.wait(PARTING_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._scratch.cleanup()
+
+    def send(self, run: Run) -> None:
+        self._outbox.put(Order(runs=[run]))
+
+    def deliver(self, order: Order, seconds: float) -> Progress:
+        """Wait for the last order while it makes progress, but for `seconds` at most."""
+        self._outbox.put(order)
+        deadline = time.monotonic() + seconds
+        while not self._progress.is_final:
+            left = min(deadline - time.monotonic(), SILENT_STEPS * self.target.patience)
+            if left <= 0 or not self._answered.wait(left):
+                problem = self._progress.problem or "W&B took too long"
+                return self._progress.model_copy(update={"problem": problem})
+            self._answered.clear()
+        return self._progress
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin as pipe:
+            while message := self._outbox.get():
+                pipe.write(message.model_dump_json().encode() + b"\n")
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        key = os.environ.get("WANDB_API_KEY", "").strip().encode()
+        with contextlib.suppress(ValueError), self._process.stdout as pipe:
+            for line in pipe:
+                self._progress = Progress.model_validate_json(
+                    line.replace(key, b"[key]") if len(key) > 16 else line
+                )
+                self._answered.set()
+        if not self._progress.is_final:
+            ended = {"problem": "the W&B client stopped", "is_final": True}
+            self._progress = self._progress.model_copy(update=ended)
+        self._answered.set()
+
+    def _environment(self) -> dict[str, str]:
+        """The client writes only in the scratch folder, and sends nothing about this machine."""
+        scratch, is_offline = str(self.scratch), self.target.offline_root is not None
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in _OF_ANOTHER_RUN and not (is_offline and name.startswith("WANDB_"))
+        }
+        folders = ["DIR", "DATA_DIR", "CACHE_DIR", "ARTIFACT_DIR"] + ["CONFIG_DIR"] * is_offline
+        return inherited | {
+            **{f"WANDB_{name}": scratch for name in folders},
+            **{f"WANDB_{name}": "true" for name in _SWITCHED_ON},
+            "WANDB_MODE": "offline" if is_offline else "online",
+            "WANDB_ERROR_REPORTING": "false",
+            "WANDB_CONSOLE": "off",
+            "WANDB_X_SAVE_REQUIREMENTS": "false",
+            "TMPDIR": scratch,
+            "PYTHONPATH": os.pathsep.join(str(Path(p).resolve()) for p in _search_path()),
+        }
+
+
+def _search_path() -> list[str]:
+    """The process works elsewhere, so a relative entry would lose this package."""
+    return [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]

@@ -1,0 +1,161 @@
+"""The two places that runs go: a folder, or a W&B server."""
+
+import shutil
+import threading
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import wandb
+
+from geombench.reporting.publishing.messages import DIGEST_KEY, NO_KEY, TABLE_KEY, Run, Target
+
+MOST_DELETIONS = 20
+INTERRUPTED = 255
+"""The exit code that W&B shows as killed."""
+
+
+def _begin(run: Run, run_id: str, target: Target) -> Any:
+    is_offline = target.offline_root is not None
+    settings = wandb.Settings(init_timeout=target.patience, finish_timeout=target.patience)
+    return wandb.init(
+        entity=target.entity,
+        project=target.project,
+        id=run_id,
+        name=run.name,
+        group=run.group,
+        job_type=run.job_type,
+        tags=run.tags,
+        config=run.config,
+        resume=None if is_offline else "allow",
+        reinit="create_new",
+        settings=settings,
+    )
+
+
+def _fill(client_run: Any, run: Run, *, is_offline: bool) -> None:
+    """The client drops the steps that a resumed run already has, so none is logged twice."""
+    for epoch, values in enumerate(run.history, start=1):
+        client_run.log(values, step=epoch, commit=True)
+    media = {key: wandb.Image(str(path)) for key, path in run.images.items()}
+    if run.table:
+        media[TABLE_KEY] = wandb.Table(columns=run.table[0], data=run.table[1:])
+        if is_offline:
+            # An unbound table is also staged as an artifact by its absolute path, which another
+            # machine could not sync.
+            media[TABLE_KEY].bind_to_run(client_run, TABLE_KEY, 0)
+    if media:
+        client_run.log(media)
+    if run.checkpoint:
+        client_run.log_artifact(run.checkpoint, name=run.checkpoint.stem, type="model").wait()
+    client_run.summary.update({**run.summary, DIGEST_KEY: run.digest})
+
+
+class Folder:
+    """One folder a run, named by its content, as `wandb sync` reads them."""
+
+    lanes = 1
+
+    def __init__(self, target: Target, root: Path) -> None:
+        self._target, self._root = target, root
+
+    def send(self, run: Run) -> bool:
+        path = self._path(run)
+        if run.exit_code is None or path.exists():
+            return False
+        client_run = _begin(run, run.id, self._target)
+        _fill(client_run, run, is_offline=True)
+        written = Path(client_run.settings.sync_dir)
+        client_run.finish(run.exit_code)
+        partial = self._root / f"{uuid.uuid4().hex}.partial"
+        shutil.copytree(written, partial, ignore=shutil.ignore_patterns("logs", "tmp"))
+        shutil.rmtree(written, ignore_errors=True)
+        path.parent.mkdir(exist_ok=True)
+        for outdated in path.parent.glob(f"offline-run-{run.id}-*"):
+            shutil.rmtree(outdated)
+        partial.rename(path)
+        return True
+
+    def missing(self, runs: Sequence[Run]) -> list[Run]:
+        return [run for run in runs if not self._path(run).exists()]
+
+    def _path(self, run: Run) -> Path:
+        return self._root / run.group / f"offline-run-{run.id}-{run.digest}"
+
+
+class Server:
+    """The client drops what it cannot deliver without raising, so only reading back confirms."""
+
+    lanes = 8
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._open: dict[str, Any] = {}
+        self._api: Any = None
+        self._connecting = threading.Lock()
+
+    @property
+    def api(self) -> Any:
+        with self._connecting:
+            try:
+                self._api = self._api or wandb.Api(timeout=self._target.patience)
+            except wandb.errors.UsageError as error:
+                raise wandb.Error(NO_KEY) from error
+        return self._api
+
+    @property
+    def entity(self) -> str:
+        return self._target.entity or self.api.settings["entity"] or self.api.default_entity
+
+    @property
+    def url(self) -> str:
+        return f"{wandb.setup().settings.app_url}/{self.entity}/{self._target.project}"
+
+    def send(self, run: Run) -> bool:
+        client_run = self._open.pop(run.id, None) or self._begin(run)
+        if run.exit_code is None:
+            self._open[run.id] = client_run
+            return False
+        try:
+            _fill(client_run, run, is_offline=False)
+        finally:
+            client_run.finish(run.exit_code)
+        return True
+
+    def interrupt_open_runs(self) -> None:
+        while self._open:
+            _, client_run = self._open.popitem()
+            client_run.summary["outcome"] = "interrupted"
+            client_run.finish(INTERRUPTED)
+
+    def missing(self, runs: Sequence[Run]) -> list[Run]:
+        self.api.flush()
+        groups = {"group": {"$in": sorted({run.group for run in runs})}}
+        path = f"{self.entity}/{self._target.project}"
+        try:
+            stored = list(self.api.runs(path, groups, per_page=500, lazy=False))
+        except ValueError as error:
+            if "Could not find project" not in str(error):
+                raise
+            stored = []
+        held = {each.summary_metrics.get(DIGEST_KEY): each for each in stored}
+        return [run for run in runs if not _is_whole(held.get(run.digest), run)]
+
+    def _begin(self, run: Run, deletions: int = 0) -> Any:
+        """W&B never takes a deleted run's id again. Every machine tries the same next ones."""
+        target = self._target.model_copy(update={"entity": self.entity})
+        try:
+            return _begin(run, f"{run.id}-{deletions}" if deletions else run.id, target)
+        except wandb.Error as error:
+            if "deleted" not in str(error) or deletions == MOST_DELETIONS:
+                raise
+        return self._begin(run, deletions + 1)
+
+
+def _is_whole(stored: Any, run: Run) -> bool:
+    if stored is None or stored.state != ("failed" if run.exit_code else "finished"):
+        return False
+    keys = [*run.images, *([TABLE_KEY] if run.table else [])]
+    paths = [stored.summary_metrics.get(key, {}).get("path", key) for key in keys]
+    return not paths or set(paths) <= {file.name for file in stored.files(paths) if file.size}

@@ -1,0 +1,118 @@
+"""Everything that W&B should hold of some sweeps and trials."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from geombench.core.home import Home
+from geombench.core.records import digest, unseal
+from geombench.models.recipe import Range
+from geombench.reporting.formats import to_markdown
+from geombench.reporting.publishing.messages import Order, ReportPlan, Run, Search
+from geombench.reporting.publishing.runs import entry_run, sweep_id
+from geombench.reporting.sheets import standings_sheet
+from geombench.reporting.tables import tables_of
+from geombench.results.boards import Leaderboard
+from geombench.results.history import History
+from geombench.results.leaderboard import build_leaderboard
+from geombench.results.standings import scored_entries
+from geombench.results.sweeps import Entry, SweepDefinition
+from geombench.results.trials import all_results, find_result
+from geombench.training import checkpoints
+
+LONGEST_TITLE = 128
+
+
+def run_of(home: Home, sweep: SweepDefinition, entry: Entry) -> Run:
+    """A final's entry does not hold its score; its result does."""
+    is_scored = entry.role == "final" and entry.state == "done"
+    return entry_run(sweep, entry, find_result(home, entry.id) if is_scored else None)
+
+
+def order_sweeps(
+    home: Home, histories: Sequence[History], scratch: Path, *, plots: bool, weights: bool = False
+) -> Order:
+    """A run for each trial that has ended, one for the leaderboard, and the report."""
+    leaderboard = build_leaderboard(home, histories)
+    ranked = sorted({entry.id for entry in _ranked_entries(leaderboard, histories)})
+    runs = []
+    for history in histories:
+        for entry in history:
+            if entry.state != "started":
+                run = run_of(home, history.definition, entry)
+                is_wanted = weights and entry.id in ranked
+                runs.append(with_checkpoint(home, run, entry.id, scratch) if is_wanted else run)
+    images = _draw(leaderboard, histories, scratch) if plots else {}
+    board = _leaderboard_run(leaderboard, histories, images, trials=len(runs))
+    report = _report(leaderboard, histories, board, ranked)
+    return Order(runs=[*runs, board], is_last=True, report=report)
+
+
+def with_checkpoint(home: Home, run: Run, trial_id: str, scratch: Path) -> Run:
+    """The run with its weights attached, if they were kept."""
+    for result in all_results(home, trial_id):
+        if result.has_weights:
+            key, path = result.key("weights"), scratch / f"weights-{trial_id}.safetensors"
+            path.write_bytes(unseal(home.read(key), checkpoints.FORMAT_VERSION, key))
+            return run.model_copy(update={"checkpoint": path})
+    return run
+
+
+def _ranked_entries(leaderboard: Leaderboard, histories: Sequence[History]) -> Iterator[Entry]:
+    ranked = {(row.sweep, row.model) for row in leaderboard.rows if row.rank}
+    for history in histories:
+        sweep = history.definition
+        for row in sweep.rows:
+            for fold in sweep.folds if (sweep.name, row.name) in ranked else ():
+                yield from scored_entries(history, row, fold)
+
+
+def _draw(leaderboard: Leaderboard, histories: Sequence[History], folder: Path) -> dict[str, Path]:
+    from geombench.reporting.plots import all_plots  # An offline sweep never pays for matplotlib.
+
+    plots = all_plots(leaderboard, histories)
+    return {plot.name: plot.save(folder / f"{plot.name}.png") for plot in plots}
+
+
+def _leaderboard_run(
+    leaderboard: Leaderboard, histories: Sequence[History], images: dict[str, Path], trials: int
+) -> Run:
+    sweeps = [history.definition for history in histories]
+    run_id = digest(["leaderboard", *map(sweep_id, sweeps)])
+    return Run(
+        id=run_id,
+        name="leaderboard",
+        group=sweeps[0].name if len(sweeps) == 1 else "merged sweeps",
+        job_type="leaderboard",
+        tags=tuple(sorted({tag for sweep in sweeps for tag in sweep.wandb.tags})),
+        config={"leaderboard_id": run_id, "sweep": ", ".join(sweep.name for sweep in sweeps)},
+        summary={"trials": trials},
+        table=standings_sheet(leaderboard),
+        images=images,
+    )
+
+
+def _report(
+    leaderboard: Leaderboard, histories: Sequence[History], board: Run, ranked: list[str]
+) -> ReportPlan:
+    sweeps = [history.definition for history in histories]
+    return ReportPlan(
+        title=f"Leaderboard of {board.config['sweep']}"[:LONGEST_TITLE],
+        digest=board.digest,
+        markdown="\n".join(map(to_markdown, tables_of(leaderboard))),
+        leaderboard_id=board.id,
+        image_keys=list(board.images),
+        metric="test_accuracy" if any(sweep.finals for sweep in sweeps) else "validation_accuracy",
+        sweep_ids=list(map(sweep_id, sweeps)),
+        ranked_trials=ranked,
+        searches=[
+            Search(
+                title=f"The search of {row.name} in {sweep.name}",
+                sweep_id=sweep_id(sweep),
+                row_id=digest(row.name),
+                log_scales={name: isinstance(r, Range) and r.log for name, r in row.space.items()},
+            )
+            for sweep in sweeps
+            for row in sweep.rows
+            if sweep.is_searched(row)
+        ],
+    )

@@ -1,0 +1,87 @@
+"""Records as W&B runs. An id depends on the records alone, so sending again doubles nothing."""
+
+import math
+
+from geombench.core.records import digest
+from geombench.reporting.publishing.messages import Run, Scalar
+from geombench.results.sweeps import Entry, SweepDefinition
+from geombench.results.trials import Curve, Hardware, Result, TrialSpec
+
+SINGLE_TRIALS = "single trials"
+LONGEST_JOB_TYPE = 64
+_EXIT_CODES = {"started": None, "done": 0, "pruned": 0, "diverged": 1, "failed": 1}
+
+
+def sweep_id(sweep: SweepDefinition) -> str:
+    """Two people's sweeps of one name stay apart."""
+    return digest([sweep.name, sweep.created.isoformat()])
+
+
+def entry_run(sweep: SweepDefinition, entry: Entry, result: Result | None) -> Run:
+    place = {"search": f"trial {entry.number + 1}", "final": f"seed {entry.spec.seed}"}
+    return Run(
+        id=digest([sweep_id(sweep), entry.study, entry.id]),
+        name=f"{entry.row}, fold {entry.spec.fold}, {place.get(entry.role, entry.role)}",
+        group=sweep.name,
+        job_type=entry.row[:LONGEST_JOB_TYPE],
+        tags=sweep.wandb.tags,
+        config=_config(entry.spec, sweep.description.generated)
+        | {
+            "sweep": sweep.name,
+            "sweep_id": sweep_id(sweep),
+            "row": entry.row,
+            "row_id": digest(entry.row),
+            "role": entry.role,
+        },
+        history=_history(entry.curve),
+        summary=_summary(entry.state, entry.reason, entry.curve, entry.hardware, result),
+        exit_code=_EXIT_CODES[entry.state],
+    )
+
+
+def result_run(result: Result) -> Run:
+    """A trial that belongs to no sweep."""
+    return Run(
+        id=result.id,
+        name=f"{result.spec.model.name}, {result.id}",
+        group=SINGLE_TRIALS,
+        job_type=result.spec.model.name[:LONGEST_JOB_TYPE],
+        config=_config(result.spec, result.description.generated),
+        history=_history(result.curve),
+        summary=_summary(result.state, result.reason, result.curve, result.hardware, result),
+        exit_code=_EXIT_CODES[result.state],
+    )
+
+
+def _config(spec: TrialSpec, is_generated: bool) -> dict[str, Scalar]:
+    facts = spec.model_dump(include={"revision", "seed", "dataset", "protocol", "fold", "final"})
+    named = {"model": spec.model.name, "trial_id": spec.id, "generated_data": is_generated}
+    return {**dict(sorted(spec.params.items())), **facts, **named}
+
+
+def _history(curve: Curve) -> list[dict[str, float]]:
+    """Only the last stage is validated, so its values belong to the last epochs."""
+    epochs: list[dict[str, float]] = [{} for _ in range(curve.epochs)]
+    for name in ("train_loss", "validation_accuracy", "validation_loss"):
+        for values, value in zip(reversed(epochs), reversed(getattr(curve, name)), strict=False):
+            if math.isfinite(value):
+                values[name] = value
+    return epochs
+
+
+def _summary(
+    state: str, reason: str | None, curve: Curve, hardware: Hardware | None, result: Result | None
+) -> dict[str, Scalar]:
+    """Only a trial that ran to its end has an accuracy to be ranked by."""
+    validated = state == "done" and curve.validation_accuracy
+    summary: dict[str, Scalar] = {
+        "outcome": state,
+        "reason": reason,
+        "epochs_run": curve.epochs,
+        "compute_seconds": sum(curve.seconds),
+        "processor": hardware.processor if hardware else None,
+        "validation_accuracy": curve.validation_accuracy[-1] if validated else None,
+    }
+    if result and result.spec.final:
+        summary["test_accuracy"] = result.accuracy
+    return summary

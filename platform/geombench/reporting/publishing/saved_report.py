@@ -1,0 +1,80 @@
+"""The W&B Report of a leaderboard."""
+
+from typing import Any
+
+import wandb_workspaces.reports.v2 as wr
+from wandb_workspaces import expr
+
+from geombench.reporting.publishing.messages import TABLE_KEY, ReportPlan, Search
+
+
+def save_report(api: Any, entity: str, project: str, plan: ReportPlan) -> str:
+    """Its address. A saved report is never changed: other results get another one."""
+    for earlier in api.reports(f"{entity}/{project}"):
+        if plan.digest in (earlier.description or ""):
+            return earlier.url
+    report = wr.Report(
+        entity=entity,
+        project=project,
+        title=plan.title,
+        description=f"Made by geombench from the results {plan.digest}.",
+        width="fluid",
+        blocks=_blocks(plan, {"entity": entity, "project": project}),
+    )
+    return report.save().url
+
+
+def _blocks(plan: ReportPlan, place: dict[str, str]) -> list[Any]:
+    finals = wr.Runset(
+        **place,
+        name="Finals" if plan.metric == "test_accuracy" else "Winners",
+        filters=[
+            expr.Config("sweep_id").isin(plan.sweep_ids),
+            expr.Config("trial_id").isin(plan.ranked_trials),
+        ],
+        groupby=["config.row"],
+        order=[wr.OrderBy(wr.SummaryMetric(plan.metric), ascending=False)],
+        pinned_columns=[f"summary:{plan.metric}", "config:fold.value", "config:seed.value"],
+    )
+    board = wr.Runset(
+        **place, name="Leaderboard", filters=[expr.Config("leaderboard_id") == plan.leaderboard_id]
+    )
+    images = [wr.MediaBrowser(title=key, media_keys=[key]) for key in plan.image_keys]
+    blocks = [
+        wr.PanelGrid(
+            runsets=[finals],
+            panels=[wr.BarPlot(metrics=[plan.metric]), wr.LinePlot(y=["train_loss"])],
+        ),
+        wr.MarkdownBlock(plan.markdown),
+        wr.PanelGrid(
+            runsets=[board],
+            hide_run_sets=True,
+            panels=[wr.WeavePanelSummaryTable(table_name=TABLE_KEY), *images],
+        ),
+    ]
+    for search in plan.searches:
+        blocks += [wr.H2(search.title), _search_panels(search, place)]
+    return blocks
+
+
+def _search_panels(search: Search, place: dict[str, str]) -> Any:
+    trials = wr.Runset(
+        **place,
+        name="Search",
+        filters=[
+            expr.Config("sweep_id") == search.sweep_id,
+            expr.Config("row_id") == search.row_id,
+            expr.Config("role") == "search",
+        ],
+        order=[wr.OrderBy(wr.SummaryMetric("validation_accuracy"), ascending=False)],
+    )
+    axes = [
+        wr.ParallelCoordinatesPlotColumn(wr.Config(name), log=log)
+        for name, log in search.log_scales.items()
+    ]
+    axes.append(wr.ParallelCoordinatesPlotColumn(wr.SummaryMetric("validation_accuracy")))
+    panels = [
+        wr.ParallelCoordinatesPlot(columns=axes),
+        wr.ParameterImportancePlot(with_respect_to="validation_accuracy"),
+    ]
+    return wr.PanelGrid(runsets=[trials], panels=panels)

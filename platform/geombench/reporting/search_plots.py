@@ -1,0 +1,125 @@
+"""Plots of how one row's search went. They show validation scores only."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import cycle
+from statistics import fmean
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from geombench.models.recipe import Range, Value
+from geombench.reporting.axes import axis_name, heat_map, use_log_x
+from geombench.reporting.figures import COLOURS, FAINT
+from geombench.reporting.importance import importances
+from geombench.results.history import History
+from geombench.results.standings import scored_entries
+from geombench.results.sweeps import Entry, Row
+
+ACCURACY = "validation accuracy (%)"
+MOST_VECTOR_MARKS = 500
+MOST_NAMED_FOLDS = len(COLOURS)
+
+
+class RowPlots:
+    """Yields a name, a title and a drawing function for each plot that the row has data for."""
+
+    def __init__(self, history: History, row: Row) -> None:
+        self._history, self._row, self._folds = history, row, history.definition.folds
+        self._studies = [history.search(row, fold) for fold in self._folds]
+        self._trials = [entry for study in self._studies for entry in study]
+        self._done = [entry for entry in self._trials if entry.state == "done"]
+        self._importances = importances(row.space, self._studies)
+        self._scattered = [name for name in ("clusters", "lr", "manifold_lr") if name in row.space]
+
+    def __iter__(self) -> Iterator[tuple[str, str, Callable[[Figure], None]]]:
+        if self._done:
+            yield "progress", "best trial so far", self._progress
+        if self._importances:
+            yield "importance", "parameter importance (PED-ANOVA)", self._importance
+        if self._done and {"k", "k_prime"} <= self._row.space.keys():
+            yield "k", f"mean {ACCURACY}, and trials", self._embedding_sizes
+        if self._done and self._scattered:
+            yield "parameters", "accuracy by parameter (× pruned)", self._scatter
+        if any(map(self._chosen, self._folds)):
+            yield "curves", "learning curves", self._curves
+
+    def _progress(self, figure: Figure) -> None:
+        axes = figure.subplots()
+        for fold, study, colour in zip(self._folds, self._studies, cycle(COLOURS), strict=False):
+            scores = [_accuracy(entry) if entry.state == "done" else np.nan for entry in study]
+            numbers, best = np.arange(1, len(study) + 1), np.fmax.accumulate(np.array(scores))
+            is_dense = len(self._trials) > MOST_VECTOR_MARKS
+            axes.plot(numbers, scores, ".", color=colour, alpha=0.4, rasterized=is_dense)
+            axes.step(numbers, best, where="post", color=colour, label=f"fold {fold}")
+        axes.set(xlabel="trial", ylabel=ACCURACY)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        self._name_folds(figure)
+
+    def _importance(self, figure: Figure) -> None:
+        axes = figure.subplots()
+        axes.barh(list(map(axis_name, self._importances)), list(self._importances.values()))
+        axes.invert_yaxis()
+        axes.set_xlabel(f"share, from {len(self._trials)} trials")
+
+    def _embedding_sizes(self, figure: Figure) -> None:
+        found: dict[tuple[Value, Value], list[float]] = defaultdict(list)
+        for entry in self._done:
+            cell = entry.spec.params["k"], entry.spec.params["k_prime"]
+            found[cell].append(entry.curve.validation_accuracy[-1])
+        means = {cell: fmean(scores) for cell, scores in found.items()}
+        counts = {cell: f"({len(scores)})" for cell, scores in found.items()}
+        heat_map(figure.subplots(), ("k", "k_prime"), means, counts)
+
+    def _scatter(self, figure: Figure) -> None:
+        panels = figure.subplots(1, len(self._scattered), sharey=True, squeeze=False)[0]
+        pruned = [e for e in self._trials if e.state == "pruned" and e.curve.validation_accuracy]
+        for axes, name in zip(panels, self._scattered, strict=True):
+            for entries, mark, colour in ((pruned, "x", FAINT), (self._done, ".", COLOURS[0])):
+                values = np.array([entry.spec.params[name] for entry in entries])
+                scores, is_dense = list(map(_accuracy, entries)), len(entries) > MOST_VECTOR_MARKS
+                axes.plot(values, scores, mark, color=colour, markersize=5, rasterized=is_dense)
+            if isinstance(domain := self._row.space[name], Range) and domain.log:
+                use_log_x(axes)
+            axes.set_xlabel(axis_name(name))
+        panels[0].set_ylabel(ACCURACY)
+
+    def _curves(self, figure: Figure) -> None:
+        """Each fold's winner in colour, over the other trials. A final has no validation curve."""
+        chosen = {fold: entry for fold in self._folds if (entry := self._chosen(fold))}
+        shown = {"train_loss": (1, "training loss")}
+        if any(entry.curve.validation_accuracy for entry in chosen.values()):
+            shown["validation_accuracy"] = 100, ACCURACY
+        panels = figure.subplots(1, len(shown), squeeze=False)[0]
+        for axes, (name, (scale, label)) in zip(panels, shown.items(), strict=True):
+            for fold, entry in chosen.items():
+                named = f"fold {fold}" if axes is panels[0] else None
+                axes.plot(*_points(entry, name, scale).T, label=named)
+            lines = [_points(entry, name, scale) for entry in self._trials]
+            is_dense = len(lines) > MOST_VECTOR_MARKS // 5
+            others = LineCollection(lines, color=FAINT, lw=0.5, zorder=1, rasterized=is_dense)
+            # One wild loss would flatten all the rest.
+            axes.add_collection(others, autolim=name != "train_loss")
+            axes.set(xlabel="epoch", ylabel=label)
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        self._name_folds(figure)
+
+    def _chosen(self, fold: int) -> Entry | None:
+        done = (e for e in scored_entries(self._history, self._row, fold) if e.state == "done")
+        return self._history.validated(self._row, fold) or next(done, None)
+
+    def _name_folds(self, figure: Figure) -> None:
+        if 1 < len(self._folds) <= MOST_NAMED_FOLDS:
+            figure.legend(loc="outside lower center", ncols=5, columnspacing=1)
+
+
+def _accuracy(entry: Entry) -> float:
+    return 100 * entry.curve.validation_accuracy[-1]
+
+
+def _points(entry: Entry, name: str, scale: float) -> np.ndarray:
+    """Only the last stage is validated, so its values end at the last epoch."""
+    values, epochs = np.array(getattr(entry.curve, name)), entry.curve.epochs
+    return np.column_stack([np.arange(epochs - len(values), epochs) + 1, scale * values])

@@ -1,0 +1,127 @@
+"""Intervals and paired tests that treat both the scored groups and the seeds as samples.
+
+Each source of variance is found by the jackknife: leave out one group, or one seed, at a time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+LEVEL = 0.05
+CAUTION = 0.9
+"""Degrees of freedom weigh each variance at this upper confidence limit. Three seeds often look
+steadier than they are, and Welch's own weights then call equal models different too often."""
+
+Floats = NDArray[np.float64]
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Variance:
+    """One source's part in the variance of a mean."""
+
+    value: float
+    freedom: int
+
+    @classmethod
+    def of_jackknife(cls, means_without_each: Floats) -> Self:
+        freedom = len(means_without_each) - 1
+        return cls(freedom * float(means_without_each.var()), freedom)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A row's accuracy, split by seed and by group."""
+
+    hits: Floats
+    """(seeds, groups): the weight of the clips that were right."""
+    weights: Floats
+    """(groups,): the weight of all clips. Every fold weighs the same, and together they weigh 1."""
+    clips: int
+
+    @classmethod
+    def from_folds(cls, right: Sequence[NDArray[np.bool_]], groups: Sequence[list[str]]) -> Self:
+        """For each fold: which clips were right, as (seeds, clips), and each clip's group."""
+        _, group = np.unique(np.concatenate(groups), return_inverse=True)
+        weight = np.concatenate([np.full(len(g), 1 / (len(g) * len(groups))) for g in groups])
+        hits = [np.bincount(group, weight * seed) for seed in np.concatenate(right, axis=1)]
+        return cls(np.stack(hits), np.bincount(group, weight), len(group))
+
+    @property
+    def by_seed(self) -> Floats:
+        return self.hits.sum(1)
+
+    @property
+    def mean(self) -> float:
+        return min(float(self.by_seed.mean()), 1.0)
+
+    @property
+    def seed_variance(self) -> Variance:
+        seeds = len(self.hits)
+        return Variance(float(self.by_seed.var(ddof=1)) / seeds if seeds > 1 else 0.0, seeds - 1)
+
+    @property
+    def means_without_each_group(self) -> Floats:
+        return (self.mean - self.hits.mean(0)) / (1 - self.weights)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    difference: float
+    interval: Interval
+    p_value: float
+
+
+def accuracy_interval(sample: Sample) -> Interval | None:
+    """Wilson's interval at the effective number of clips, which keeps its width near 100%."""
+    if len(sample.weights) < 2:
+        return None
+    groups = Variance.of_jackknife(sample.means_without_each_group)
+    variance, freedom = _combine(groups, sample.seed_variance)
+    mean, clips = sample.mean, float(sample.clips)
+    if variance > 1e-20:
+        clips = min(clips, mean * (1 - mean) / variance)
+    pull = _critical_value(freedom) ** 2 / clips
+    centre, reach = mean + pull / 2, math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    return max((centre - reach) / (1 + pull), 0.0), min((centre + reach) / (1 + pull), 1.0)
+
+
+def contrast(first: Sample, second: Sample) -> Contrast | None:
+    """`first` less `second`, paired by group. It takes two groups, and two seeds of each."""
+    if min(*first.hits.shape, *second.hits.shape) < 2:
+        return None
+    difference = round(first.mean - second.mean, 12)
+    groups = Variance.of_jackknife(first.means_without_each_group - second.means_without_each_group)
+    variance, freedom = _combine(groups, first.seed_variance, second.seed_variance)
+    error = max(math.sqrt(variance), 1e-12)
+    reach = _critical_value(freedom) * error
+    p_value = 2 * float(special.stdtr(freedom, -abs(difference) / error))
+    return Contrast(difference, (difference - reach, difference + reach), p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values corrected so that the chance of any false find among them is at most LEVEL."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return corrected.tolist()
+
+
+def _combine(*parts: Variance) -> tuple[float, float]:
+    """The total variance, and its degrees of freedom by Satterthwaite's rule."""
+    present = [part for part in parts if part.value > 1e-24]
+    if not present:
+        return 0.0, parts[0].freedom
+    values, freedom = np.array([(part.value, part.freedom) for part in present]).T
+    limits = values * freedom / special.chdtri(freedom, CAUTION)
+    return float(values.sum()), float(limits.sum() ** 2 / (limits**2 / freedom).sum())
+
+
+def _critical_value(freedom: float) -> float:
+    return float(special.stdtrit(freedom, 1 - LEVEL / 2))
