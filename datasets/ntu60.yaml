@@ -44,3 +44,21 @@ published:
      source: &skateformer "SkateFormer's project page", epoch_chosen_on_test: true}
   - {model: skateformer, protocol: xview, accuracy: 0.993,
      source: *skateformer, epoch_chosen_on_test: true}
+
+  # Ablations
+  - {model: geomnet, protocol: xsub, accuracy: 0.6218, params: {transport: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: xview, accuracy: 0.6683, params: {transport: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: xsub, accuracy: 0.9362, params: {transport: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: xview, accuracy: 0.9632, params: {transport: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: xsub, accuracy: 0.923, params: {triangular_map: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}
+  - {model: geomnet, protocol: xview, accuracy: 0.9505, params: {triangular_map: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}
+  - {model: geomnet, protocol: xsub, accuracy: 0.9362, params: {triangular_map: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}
+  - {model: geomnet, protocol: xview, accuracy: 0.9632, params: {triangular_map: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}

@@ -37,3 +37,23 @@ published:
      source: "github.com/mauriciolp/inter-rel-net", epoch_chosen_on_test: true}
   - {model: ista-net, protocol: 5fold, accuracy: 0.985,
      source: "second-hand, from SkateFormer's comparison table", epoch_chosen_on_test: true}
+
+  # Ablations and grid points
+  - {model: geomnet, protocol: 5fold, accuracy: 0.9454, params: {k: 1, k_prime: 1},
+     source: "Nguyen, GeomNet, ICCV 2021, Figure 2"}
+  - {model: geomnet, protocol: 5fold, accuracy: 0.9633, params: {k: 2, k_prime: 3},
+     source: "Nguyen, GeomNet, ICCV 2021, Figure 2"}
+  - {model: geomnet, protocol: 5fold, accuracy: 0.7151, params: {transport: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: 5fold, accuracy: 0.9633, params: {transport: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 1"}
+  - {model: geomnet, protocol: 5fold, accuracy: 0.949, params: {triangular_map: false},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}
+  - {model: geomnet, protocol: 5fold, accuracy: 0.9633, params: {triangular_map: true},
+     source: "Nguyen, GeomNet, ICCV 2021, Table 2"}
+  - {model: spdnet, protocol: 5fold, accuracy: 0.7948, params: {k: 0},
+     source: "Nguyen, GeomNet, ICCV 2021, Figure 3"}
+  - {model: spdnet, protocol: 5fold, accuracy: 0.905, params: {k: 1},
+     source: "Nguyen, GeomNet, ICCV 2021, Figure 3"}
+  - {model: spdnet, protocol: 5fold, accuracy: 0.9238, params: {k: 10},
+     source: "Nguyen, GeomNet, ICCV 2021, Figure 3"}

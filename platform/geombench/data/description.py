@@ -31,6 +31,8 @@ class Published(Frozen):
     source: str
     epoch_chosen_on_test: bool = False
     """Whether its public code is known to keep the epoch that scores best on the test set."""
+    params: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """The ablation or grid point that it belongs to; empty for the model's headline figure."""
 
 
 class DatasetDescription(Frozen):

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -18,16 +19,18 @@ Mask = NDArray[np.bool_]
 Column = NDArray[np.str_]
 
 VALIDATION_PARTS = 5
-_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0)?")
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]00?)?")
+_SCIENTIFIC = re.compile(r"\d(\.\d+)?e\+\d\d")
 
 
 def canonical(value: object) -> str:
-    """A name as it is compared: a spreadsheet may turn `07` into `7` or `7.0`."""
+    """A name as it is compared: a spreadsheet may turn `07` into `7`, `7.0` or `7.00E+00`."""
     if not isinstance(value, str | int | float):
         raise ValueError(f"expected a name or a number, not {value!r}")
-    text = " ".join(str(value).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
+    text = str(float(text)) if _SCIENTIFIC.fullmatch(text) else text
     number = _WHOLE_NUMBER.fullmatch(text)
-    return number[1] if number else text
+    return (number[1].lstrip("0") or "0") if number else text
 
 
 Name = Annotated[str, BeforeValidator(canonical)]

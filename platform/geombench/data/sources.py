@@ -103,8 +103,9 @@ class OpenFiles:
         with reading():
             if location.member:
                 return self._unpack(location)
-            with open(location.path, "rb", buffering=0) as file:  # noqa: PTH123
-                return file.readall() if location.size else b""
+            with open(location.path, "rb") as file:  # noqa: PTH123
+                # A pipe has no size to check beforehand.
+                return file.read(-1 if location.size else MAX_FILE_BYTES)
 
     def _unpack(self, location: Location) -> bytes:
         archive = self.zip(location.path)

@@ -154,6 +154,14 @@ def test_an_npz_that_cannot_be_used(tmp_path, home, raw, name, replaced, message
         prepare("ntu60", write_npz(tmp_path / name, raw, **replaced), home=home)
 
 
+def test_a_changed_byte_in_an_npz_is_noticed(tmp_path, home, raw):
+    file = write_npz(tmp_path / "NTU60_CS.npz", raw)
+    content = file.read_bytes()
+    file.write_bytes(content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
+    with pytest.raises(InputError, match="Bad CRC-32"):
+        prepare("ntu60", file, home=home)
+
+
 def test_raw_files_are_preferred(clips, home, raw):
     file = write_pickle(clips / "ntu60_3danno.pkl", raw)
     prepared = prepare("ntu60", [clips, file], home=home)

@@ -8,6 +8,7 @@ import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 
 from geombench.api.prepare import prepare
+from geombench.api.trial import run_trial
 from geombench.core.errors import InputError
 from geombench.data.dataset import open_dataset
 from geombench.data.description import load_description
@@ -116,9 +117,11 @@ def test_a_root_at_the_origin_is_tracked_only_with_its_body_around_it(read):
         ("a.csv", table(CLIP[[0, 1, 0]], after=",7"), "does not count up"),
         ("a.csv", ",".join(sorted(HEADINGS, key=lambda h: h[-1])) + "\n" + table(), "x, y, z for"),
         ("a.csv", table(np.full((2, 75), 7), ";").replace("7", "1,234"), "thousands"),
+        ("a.csv", table(CLIP.reshape(4, -1)[:, 1:], before="{},"), "149 values after the frame"),
+        ("a.csv", ",".join(["t", *HEADINGS[1:]]) + "\n" + table(), "line 1: 149 coordinates"),
         ("a.xlsx", "", "one of .npy, .csv"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_clip_that_cannot_be_used(read, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
@@ -127,7 +130,7 @@ def test_a_clip_that_cannot_be_used(read, name, content, message):
 
 INDEXES = {name: resave(INDEX) for name, resave in RESAVED.items()} | {
     "spreadsheet": "sep=;\nMy clips;;;\n;;;\nWho;Notes;LABEL ;File;\n"
-    '01;"a;\nb";Hug;C\\A.NPY;\n2,0;;2.0;./c/b.npy;\n;;;\n3;;hug;c/c.npy;\n',
+    '01;"a;\nb";Hug;C\\A.NPY;\n2,0;;2.0;./c/b.npy;\n;;;\n3.00E+00;;hug;c/c.npy;\n',
     "a row twice, out of order": "file,label,who\nc/c.npy,hug,3\n" + INDEX,
 }
 
@@ -197,6 +200,7 @@ def test_the_example_in_the_docs(tmp_path, home, monkeypatch):
     dataset = open_dataset(home, "gestures")
     assert dataset.description.skeleton.parents == (-1, 0, 1, 1, 1, 0, 0)
     assert_allclose(dataset.gather([0])[:, 0, 2].mean(0), [0, 0.02, 1.65], atol=0.01)
+    assert run_trial("spdnet", "gestures", params={"epochs": 1}, home=home).state == "done"
 
 
 @pytest.mark.parametrize(("suffix", "save"), [("npy", npy), ("csv", table)])
@@ -217,3 +221,6 @@ def test_sbu_as_a_dataset_of_ones_own(real_data, tmp_path, home, suffix, save):
         ours, theirs = (each.split(None, fold + 1, final=bool(final)) for each in (own, sbu))
         assert_array_equal(ours.train, theirs.train)
         assert_array_equal(ours.evaluate, theirs.evaluate)
+    settings = {"params": {"epochs": 1}, "device": "cpu", "home": home, "fresh": True}
+    run_trial("spdnet", "sbu", **settings)
+    assert run_trial("spdnet", "own", **settings).drift.same_weights

@@ -48,6 +48,11 @@ class _Rows:
         self.header = read_header(self.file, member.file_size)
         self._start = self.file.tell()
 
+    def check_whole(self) -> None:
+        """A zip's checksum covers a whole array, and is compared when its end is read."""
+        while self.file.read(2**24):
+            pass
+
     def row(self, index: int) -> NDArray[np.float64]:
         one = self.header._replace(shape=self.header.shape[1:])
         with reading():
@@ -72,6 +77,8 @@ def list_clips(description: DatasetDescription, found: list[Location], files: Op
         with naming(file), reading():
             labels = {part: _labels(file, part, description, files) for part in ("train", "test")}
             protocol = _protocol(file, description)
+            for part in labels:
+                _rows(file, f"x_{part}", files).check_whole()
         given.add(protocol)
         for part, actions in labels.items():
             entries += _entries(file, f"{protocol}-{part}", actions, description)

@@ -79,11 +79,14 @@ def _from_table(content: bytes, joints: int) -> NDArray[np.float64]:
 
 
 def _named_columns(header: Row, joints: int) -> list[int] | None:
-    """The columns whose headings name an axis, as `head_x` does, if they make up the joints."""
+    """The columns whose headings name an axis, as `head_x` does, if they are the joints."""
     matches = {column: _AXIS.search(cell) for column, cell in enumerate(header.cells)}
     axes = {column: (axis[1] or axis[2]).lower() for column, axis in matches.items() if axis}
     if len(axes) not in _widths(joints):
-        return None
+        if 2 * len(axes) <= filled_width(header):
+            return None
+        is_flat = "z" not in axes.values()
+        raise UnreadableError(_miscount(len(axes), "coordinates", joints, is_flat), header.line)
     if "".join(axes.values()) != "xyz" * (len(axes) // 3):
         raise UnreadableError("the columns must go x, y, z for each joint in turn", header.line)
     return list(axes)
@@ -95,17 +98,29 @@ def _plain_columns(rows: list[Row], joints: int) -> list[int]:
     # The first row's own width, so that a longer row is the one that gets the blame.
     for width in (filled[0], max(filled), len(rows[0].cells)):
         if width in _widths(joints) and (width == max(filled) or len(rows[0].cells) == width):
+            _check_no_clock(rows, joints)
             return list(range(width))
         if width - 1 in _widths(joints):
             _check_clock(rows)
             return list(range(1, width))
     flat = [2 * joints * people + clock for people in (1, PEOPLE) for clock in (0, 1)]
+    raise UnreadableError(_miscount(filled[0], "values", joints, filled[0] in flat), rows[0].line)
+
+
+def _miscount(count: int, things: str, joints: int, is_flat: bool) -> str:
     one, two = _widths(joints)
-    raise UnreadableError(
-        f"{filled[0]} values{', as for 2D keypoints' * (filled[0] in flat)}; {joints} joints × "
-        f"(x, y, z) make {one}, or {two} for two people, after an optional frame number",
-        rows[0].line,
+    return (
+        f"{count} {things}{', as for 2D keypoints' * is_flat}; {joints} joints × (x, y, z) make "
+        f"{one}, or {two} for two people, after an optional frame number"
     )
+
+
+def _check_no_clock(rows: list[Row], joints: int) -> None:
+    """Frame numbers and one coordinate too few would have the right width, and every axis wrong."""
+    if len(rows) > 3 and (np.diff(to_numbers(rows, [0])[:, 0]) == 1).all():
+        count = len(rows[0].cells) - 1
+        problem = _miscount(count, "values after the frame number", joints, is_flat=False)
+        raise UnreadableError(problem, rows[0].line)
 
 
 def _check_clock(rows: list[Row]) -> None:

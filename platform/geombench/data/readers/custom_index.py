@@ -1,6 +1,7 @@
 """The table that lists a user's own clips: a file, a label and any grouping columns in each row."""
 
 import functools
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -27,7 +28,7 @@ def list_clips(
             if canonical(label) not in label_of:
                 raise UnreadableError(unknown("class", label, description.classes), line)
             path = PurePosixPath(file.replace("\\", "/"))
-            name = str(path).removesuffix(path.suffix).casefold()
+            name = _fold(str(path).removesuffix(path.suffix))
             groups = tuple(map(canonical, values))
             entry = Entry(name, label_of[canonical(label)], groups, locate(str(find(path))))
             earlier_line, earlier = first.setdefault(name, (line, entry))
@@ -86,13 +87,17 @@ def _read_index(index: Path, columns: Sequence[str]) -> list[Row]:
     return chosen
 
 
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def _finder(folder: Path) -> Callable[[PurePosixPath], Path]:
     """Finds a file whatever its letter case, as the machine that the index was typed on may."""
 
     @functools.cache
     def spellings(parent: Path) -> dict[str, str]:
         try:
-            return {child.name.casefold(): child.name for child in sorted(parent.iterdir())}
+            return {_fold(child.name): child.name for child in sorted(parent.iterdir())}
         except (OSError, ValueError):
             return {}
 
@@ -101,7 +106,7 @@ def _finder(folder: Path) -> Callable[[PurePosixPath], Path]:
             return folder / file
         path = folder
         for part in file.parts:
-            path /= spellings(path).get(part.casefold(), part)
+            path /= spellings(path).get(_fold(part), part)
         return path
 
     return find

@@ -24,11 +24,10 @@ class Row(NamedTuple):
 
 def decode(content: bytes) -> str:
     try:
-        text = content.decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UnreadableError("not UTF-8 text; save it as UTF-8", line) from error
-    return text
 
 
 def read_rows(content: bytes) -> list[Row]:
@@ -71,7 +70,7 @@ def _is_heading(cells: list[str]) -> bool:
     numbers = sum(_is_number(cell.replace(",", ".")) for cell in filled)
     # pandas heads unnamed columns with their positions.
     is_positions = len(filled) > 3 and filled == [str(n) for n in range(len(filled))]
-    return is_positions or 2 * numbers <= len(filled)
+    return is_positions or (bool(filled) and 2 * numbers <= len(filled))
 
 
 def _is_number(cell: str) -> bool:
