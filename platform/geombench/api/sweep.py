@@ -15,7 +15,7 @@ from geombench.data.dataset import Dataset, manifest_key, open_dataset
 from geombench.data.description import load_description
 from geombench.distributed.extending import open_history
 from geombench.distributed.heartbeat import driving
-from geombench.distributed.planner import Planner
+from geombench.distributed.planner import Observer, Planner
 from geombench.distributed.runtime import connect, given_address
 from geombench.distributed.sweep_file import SweepFile
 from geombench.distributed.tuning import run_trials
@@ -69,7 +69,10 @@ def sweep(
         history = open_history(home, wanted)
         history.definition.store(home)
         publisher = stack.enter_context(LivePublisher(home, history.definition))
-        observers = [publisher, lambda entry: progress(entry, history) if progress else None]
+        observers: list[Observer] = [
+            publisher,
+            lambda entry: progress(entry, history) if progress else None,
+        ]
         planner = Planner(home, history, dataset, deadline, observers)
         pulse.slots = lambda: planner.slots
         run_trials(planner, plan.settings.resources, address)

@@ -16,7 +16,7 @@ HomeOption = Annotated[
     str | None,
     typer.Option(
         "--home",
-        help="Folder, s3:// or gs:// for datasets and results. Default: GEOMBENCH_HOME, ~/geombench.",
+        help="A folder, s3:// or gs://. Default: GEOMBENCH_HOME, else ~/geombench.",
         metavar="URI",
     ),
 ]

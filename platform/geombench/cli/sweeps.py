@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,7 +21,7 @@ from geombench.cli.common import (
     progress_bar,
     say,
 )
-from geombench.cli.data import SkipListOption, SourceOption
+from geombench.cli.data import SkipListOption
 from geombench.core.errors import WorkError
 
 if TYPE_CHECKING:
@@ -47,7 +48,14 @@ def sweep(
         bool, typer.Option("--dry-run", help="Check the file and estimate the cost.")
     ] = False,
     address: AddressOption = None,
-    source: SourceOption = None,
+    source: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Raw clips, to prepare the dataset from if the home lacks it.",
+            metavar="PATH",
+            envvar="GEOMBENCH_SOURCE",
+        ),
+    ] = None,
     skip_list: SkipListOption = None,
     project: Annotated[str | None, typer.Option(help="Send runs to this W&B project.")] = None,
     entity: Annotated[str | None, typer.Option(help="The W&B team or user.")] = None,
@@ -102,7 +110,7 @@ def status(
     found = [api.status(name, home=home) for name in sweeps] if sweeps else api.all_statuses(home)
     if sweeps:
         document = found[0] if len(found) == 1 else {"sweeps": found}
-        emit(document, as_json, lambda _: [_show_status(one, trials) for one in found])
+        emit(document, as_json, lambda _: _show_statuses(found, trials))
     else:
         brief = [one.model_dump(exclude={"trials"}) for one in found]
         rows = [(s.name, s.dataset, s.protocol, s.state, s.trials_left) for s in found]
@@ -156,6 +164,11 @@ def _conclude(summary: "SweepSummary", home: str | None, as_json: bool) -> None:
     say(summary.publication.summary, err)
     if problems := [f"{row.model}: {row.problem}" for row in summary.rows if row.problem]:
         raise WorkError("\n".join(["some rows are incomplete", *problems]))
+
+
+def _show_statuses(found: "list[SweepStatus]", every_trial: bool) -> None:
+    for one in found:
+        _show_status(one, every_trial)
 
 
 def _show_status(found: "SweepStatus", every_trial: bool) -> None:

@@ -41,10 +41,10 @@ class Home:
     has answered once is waited for when it goes away; one that never has fails at once.
     """
 
-    def __init__(self, uri: str | Path) -> None:
+    def __init__(self, uri: str | Path, *, has_answered: bool = False) -> None:
         self.uri = _normalise(str(uri))
         self.is_remote = "://" in self.uri
-        self._has_answered = False
+        self._has_answered = has_answered
         self._root: str
         try:
             self._files, self._root = (

@@ -1,4 +1,4 @@
-"""Keeps the cluster's slots full with the planner's trials, and retries those that are cut short."""
+"""Keeps the cluster's slots full with the planner's trials, and retries any that are cut short."""
 
 import time
 from collections import deque

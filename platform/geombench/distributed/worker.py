@@ -64,7 +64,8 @@ class Worker(tune.Trainable):
             return None
         try:
             self._device()
-            home = Home(self._job.expectation.home)
+            # It has answered the driver, so a worker that starts in an outage waits too.
+            home = Home(self._job.expectation.home, has_answered=True)
         except InputError as error:
             return Report(state="unfit node", reason=f"node {socket.gethostname()}: {error}")
         if problem := self._job.expectation.problem_here(home):

@@ -78,7 +78,7 @@ class Subject:
 
 def _scores(model: Model[Any], clips: Tensor) -> Tensor:
     with torch.no_grad():
-        return model.eval()(clips)
+        return model.eval().classify(model.encode(clips))
 
 
 def gives_one_score_a_class(subject: Subject) -> None:

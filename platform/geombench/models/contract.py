@@ -1,11 +1,12 @@
 """What a model must bring, and what it gets for free."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeVar, get_args
+from typing import ClassVar, Generic, Literal, TypeVar, get_args
 
+import torch
 from torch import Tensor, nn
 
-from geombench.core.yaml_files import Place, validate
+from geombench.core.yaml_files import Place, PlacedError, validate
 from geombench.data.skeletons import Skeleton, find_skeleton
 from geombench.models.recipe import Params, Recipe, Space, Value
 from geombench.models.stages import (
@@ -40,6 +41,9 @@ class Model(nn.Module, Generic[R]):
     gpu_share: ClassVar[float] = 1.0
     """How much of a card a trial asks for, unless the sweep says."""
 
+    layout: ClassVar[Literal["NTMVC", "NCTVM"]] = "NTMVC"
+    """The axes that `forward` takes: clips N, frames T, people M, joints V and coordinates C."""
+
     recipe_class: ClassVar[type[Recipe]] = Recipe
     recipe: R
 
@@ -60,7 +64,11 @@ class Model(nn.Module, Generic[R]):
     def resolve(cls, recipe_name: str, changes: Mapping[str, object], place: Place = ()) -> Params:
         """Every hyperparameter's value: the defaults for a kind of dataset, with `changes`."""
         params = {**cls.recipes.get(recipe_name, {}), **changes}
-        return validate(cls.recipe_class, params, place, noun="parameter").model_dump()
+        resolved = validate(cls.recipe_class, params, place, noun="parameter").model_dump()
+        for name, value in changes.items():
+            if isinstance(value, bool) and not isinstance(resolved[name], bool):
+                raise PlacedError((*place, name), f"should be a number, not {str(value).lower()}")
+        return resolved
 
     def build(self) -> None:
         """Create the layers from `self.skeleton`, `self.classes` and `self.recipe`."""
@@ -68,7 +76,9 @@ class Model(nn.Module, Generic[R]):
 
     def encode(self, clips: Tensor) -> Tensor:
         """The part of `forward` that has no weights; see `EncodingModel`."""
-        return clips
+        if self.layout == "NTMVC":
+            return clips
+        return torch.einsum(f"NTMVC->{self.layout}", clips).contiguous()
 
     def classify(self, encoded: Tensor) -> Tensor:
         return self(encoded)

@@ -80,6 +80,11 @@ class GradientStage(Stage):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state)
+        # Loading turns geoopt's whole step counts into float32, which would round its next steps.
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        for index, stored in state["state"].items():
+            if isinstance(stored.get("step"), int):
+                self.optimizer.state[weights[index]]["step"] = stored["step"]
 
 
 def make_optimizer(parameters: ParameterGroups, recipe: Recipe) -> torch.optim.Optimizer:

@@ -1,0 +1,23 @@
+# Every model on the 11 mutual classes of NTU RGB+D 60, cross-view, at its published size.
+# This is costly: see --dry-run first.
+dataset: ntu60
+protocol: xview
+trials: 20
+seeds: 3
+models:
+  geomnet:
+  spdnet:
+  grnet:
+  lienet:
+  lie-svm:
+  st-gcn:
+  st-gcn-pam:
+  as-gcn:
+  ctr-gcn:
+  2p-gcn:
+  st-lstm:
+  lstm-irn:
+  hbrnn:
+  deep-lstm:
+  part-aware-lstm:
+  cooccurrence-lstm:

@@ -1,0 +1,46 @@
+"""Drives a planner with made-up outcomes, in place of Ray and training."""
+
+import math
+
+from geombench.api.sweep import define
+from geombench.distributed.extending import open_history
+from geombench.distributed.planner import Planner
+from geombench.distributed.sweep_file import SweepFile
+from geombench.results.trials import Curve
+
+
+def open_planner(home, path, deadline=None, *, trials=None, finals=True):
+    dataset, wanted = define(home, SweepFile(path), name=None, trials=trials, finals=finals)
+    history = open_history(home, wanted)
+    history.definition.store(home)
+    return Planner(home, history, dataset, deadline)
+
+
+def flat_curve(accuracy, epochs=4, seconds=1.0):
+    return Curve(
+        train_loss=(1.0,) * epochs,
+        seconds=(seconds / 4,) * epochs,
+        validation_accuracy=(accuracy,) * epochs,
+        validation_loss=(1.0,) * epochs,
+        last_stage_epochs=4,
+    )
+
+
+def peaked(entry):
+    """Best at a learning rate of 1e-3."""
+    return 1 / (1 + abs(math.log10(entry.spec.params["lr"]) + 3))
+
+
+def play(planner, score=peaked, limit=math.inf):
+    """Run trials one at a time. `score` gives an accuracy, or the name of a bad end."""
+    ran = []
+    while len(ran) < limit and (entry := planner.next_trial()):
+        ran.append(entry)
+        outcome = score(entry)
+        if isinstance(outcome, str):
+            planner.end(entry, outcome, flat_curve(0.99, 1), None, "on request")
+        elif planner.should_prune(entry.id, flat_curve(outcome, 1)):
+            planner.end(entry, "pruned", flat_curve(outcome, 1), None, None)
+        else:
+            planner.end(entry, "done", flat_curve(outcome), None, None)
+    return ran
