@@ -1,6 +1,6 @@
 """Which form of a primitive runs: the compiled kernel, or its portable PyTorch twin."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -18,6 +18,12 @@ def portable() -> Iterator[None]:
         yield
     finally:
         _portable.reset(token)
+
+
+def require_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
+    """Kernels check no index, so every shape is checked before it reaches one."""
+    if tensor.shape != tuple(shape):
+        raise ValueError(f"{name} must have the shape {tuple(shape)}, not {tuple(tensor.shape)}")
 
 
 def kernels_take(tensor: Tensor, dtype: torch.dtype = torch.float32) -> bool:

@@ -7,6 +7,19 @@ import geoopt
 import torch
 from torch import Tensor
 
+from geombench.geometry.backend import kernels_take, require_shape
+from geombench.geometry.kernels.triangular import LowerProduct
+
+
+def lower_product(lefts: Tensor, rights: Tensor) -> Tensor:
+    """Products of the lower triangles of two stacks. `rights` are repeated in turn to match."""
+    count, size, _ = rights.shape
+    require_shape("rights", rights, (count, size, size))
+    require_shape("lefts", lefts, (len(lefts) // count * count, size, size))
+    if kernels_take(lefts) and kernels_take(rights):
+        return LowerProduct.apply(lefts, rights)
+    return (lefts.tril().unflatten(0, (-1, count)) @ rights.tril()).flatten(0, 1)
+
 
 def _diagonal(matrix: Tensor) -> Tensor:
     return matrix.diagonal(dim1=-2, dim2=-1)

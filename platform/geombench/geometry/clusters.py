@@ -1,9 +1,11 @@
 """K-means within each set of points, and each cluster's Gaussian as an SPD matrix."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
-from geombench.geometry.backend import kernels_take
+from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.gaussians import gaussian_factor
 from geombench.geometry.kernels import clusters as compiled
 from geombench.geometry.spectral import identity_like
@@ -22,11 +24,16 @@ def kmeans(points: Tensor, clusters: int, steps: int = KMEANS_STEPS) -> Tensor:
     points, count = points.detach(), points.shape[1]
     if count == 0 or clusters < 1 or steps < 1:
         raise ValueError("K-means needs at least one point, one cluster and one step")
-    firsts = torch.arange(clusters, device=points.device) * (count - 1) // max(clusters - 1, 1)
+    firsts = _evenly_spaced(count, clusters, points.device)
     if kernels_take(points):
         return compiled.kmeans(points, firsts, steps)
     pieces = points.split(max(_MOST_SCORES // (count * clusters), 1))
     return torch.cat([_lloyd(piece, piece[:, firsts], steps) for piece in pieces])
+
+
+@lru_cache(maxsize=16)
+def _evenly_spaced(count: int, clusters: int, device: torch.device) -> Tensor:
+    return torch.arange(clusters, device=device) * (count - 1) // max(clusters - 1, 1)
 
 
 def _lloyd(points: Tensor, centres: Tensor, steps: int) -> Tensor:
@@ -56,6 +63,9 @@ def cluster_factors(
     `ridge`·I is added to each covariance, and a point labelled -1 is left out. The result may have
     more than `clusters` entries a set; the extra ones are empty.
     """
+    require_shape("labels", labels, points.shape[:-1])
+    if k < 0:
+        raise ValueError(f"k must be 0 or more, not {k}")
     if kernels_take(points):
         return compiled.ClusterFactors.apply(points, labels.long(), clusters, k, ridge)
     features = points.shape[-1]

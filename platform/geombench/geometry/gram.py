@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from geombench.geometry.backend import kernels_take
+from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.kernels import gram as compiled
 from geombench.geometry.spd import vectorise
 from geombench.geometry.spectral import (
@@ -46,6 +46,7 @@ class _LogOfGram(torch.autograd.Function):
 
 def vectorised_log_of_gram(rows: Tensor) -> Tensor:
     """f_v(log(R Rᵀ)), for R shaped (sets, n, n)."""
+    require_shape("rows", rows, (len(rows), rows.shape[-1], rows.shape[-1]))
     if kernels_take(rows):
         return compiled.VectorisedLog.apply(rows)
     return vectorise(_LogOfGram.apply(rows))
@@ -77,6 +78,7 @@ def cholesky_of_gram(rows: Tensor, scale: Tensor, ridge: float) -> Tensor:
 
     R is (sets, n, count). `scale` has a number a set, and gets no gradient.
     """
+    require_shape("scale", scale, rows.shape[:-2])
     if kernels_take(rows):
         return compiled.Cholesky.apply(rows, scale.to(rows.dtype).contiguous(), float(ridge))
     return _CholeskyOfGram.apply(rows, scale[:, None, None], ridge)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from geombench.geometry.backend import kernels_take
+from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.kernels import karcher as compiled
 from geombench.geometry.kernels.launch import whole_lanes
 from geombench.geometry.spectral import (
@@ -27,6 +27,8 @@ TOLERANCE = {torch.float32: 3e-4, torch.float64: 1e-10}
 """On ‖D‖, which bounds the Riemannian distance to the true mean."""
 FAR_FROM_CONVERGED = 1e-2
 MOST_PASSES = 20
+_USUAL_PASSES = 4
+"""Until then the host does not stop to ask the device whether all sets have converged."""
 _STEP_SOLVER_STEPS = 3
 _GRADIENT_SOLVER_STEPS = {torch.float32: 10, torch.float64: 30}
 _SQUARINGS = 5
@@ -51,9 +53,11 @@ def centre(factors: Tensor, weights: Tensor) -> Centred:
     A set's weights sum to 1 and get no gradient. Each set converges on its own, and one that is
     far from it, or not finite, raises `FloatingPointError`.
     """
-    count, use_kernels = factors.shape[1], kernels_take(factors)
+    (sets, count, size, _), use_kernels = factors.shape, kernels_take(factors)
+    require_shape("factors", factors, (sets, count, size, size))
+    require_shape("weights", weights, (sets, count))
     if use_kernels and (missing := whole_lanes(count) - count):
-        filler = identity_like(factors).expand(len(factors), missing, -1, -1)
+        filler = identity_like(factors).expand(sets, missing, -1, -1)
         factors = torch.cat([factors, filler], 1)
         weights = torch.nn.functional.pad(weights, (0, missing))
     whitener, logs = _Centre.apply(factors, weights.to(factors.dtype), use_kernels)
@@ -81,9 +85,9 @@ class _Centre(torch.autograd.Function):
         find = compiled.find_means if use_kernels else _find_means
         tolerance = TOLERANCE[factors.dtype]
         whitener, logs, residuals, *spectra = find(factors, weights, tolerance, MOST_PASSES)
-        if not (residuals <= FAR_FROM_CONVERGED).all():
+        if not (worst := residuals.max().item()) <= FAR_FROM_CONVERGED:
             raise FloatingPointError(
-                f"a Karcher mean did not converge (residual {residuals.max():.2g}): "
+                f"a Karcher mean did not converge (residual {worst:.2g}): "
                 "its matrices are not finite, or too near singular"
             )
         ctx.save_for_backward(factors, weights, whitener, *spectra)
@@ -143,12 +147,14 @@ def _find_means(
     for passes in range(1, most_passes + 1):
         whitened = whitener.unsqueeze(1) @ factors
         values, vectors = eigh(whitened @ whitened.mT)
+        # Far from the mean, rounding can take an eigenvalue below zero; a step is still wanted.
+        values = torch.where(values > 0, values, values[..., -1:] * torch.finfo(values.dtype).eps)
         log_values = values.log()
         logs = torch.where(weights > 0, from_eigenbasis(log_values, vectors), 0)
         descent = (weights * logs).sum(1)
         residual = torch.linalg.matrix_norm(descent, keepdim=True)
         moving = residual > tolerance
-        if passes == most_passes or not moving.any():
+        if passes == most_passes or (passes >= _USUAL_PASSES and not moving.any()):
             break
         hessian = _hessian(vectors, weights * _curvature(log_values))
         # A step that made things worse is taken back by half, three times at most.

@@ -9,7 +9,7 @@ import geoopt
 import torch
 from torch import Tensor
 
-from geombench.geometry.backend import kernels_take
+from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.kernels.congruence import VectorisedCongruence
 from geombench.geometry.kernels.lanes import WIDTH
 from geombench.geometry.spectral import Spectrum, expm, logm, powm, sqrtm, symmetrise
@@ -36,7 +36,10 @@ def congruence(by: Tensor, matrix: Tensor) -> Tensor:
 
 def vectorise_congruences(by: Tensor, matrices: Tensor) -> Tensor:
     """f_v(C X Cᵀ), for one C a set and symmetric X shaped (sets, count, n, n)."""
-    if kernels_take(by) and kernels_take(matrices) and matrices.shape[1] % WIDTH == 0:
+    sets, count, size, _ = matrices.shape
+    if kernels_take(by) and kernels_take(matrices) and count % WIDTH == 0:
+        require_shape("by", by, (sets, size, size))
+        require_shape("matrices", matrices, (sets, count, size, size))
         return VectorisedCongruence.apply(by, matrices)
     return vectorise(symmetrise(congruence(by.unsqueeze(1), matrices)))
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from geombench.geometry.backend import kernels_take
+from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.kernels import eigh as compiled
 
 CUDA_EIGH_CHUNK = 16_384
@@ -34,6 +34,7 @@ def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
     A matrix that is not finite gives NaN or raises `FloatingPointError`, as the solver sees fit.
     """
+    require_shape("matrix", matrix, (*matrix.shape[:-1], matrix.shape[-2]))
     flat = matrix.detach().reshape(-1, *matrix.shape[-2:])
     if kernels_take(flat, flat.dtype) and 0 < flat.shape[-1] <= _KERNEL_SIZES.get(flat.dtype, 0):
         values, vectors = compiled.eigh(flat)

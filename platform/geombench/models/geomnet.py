@@ -1,5 +1,6 @@
 """GeomNet. Equation numbers are the paper's, and docs/numerics.md lists where this departs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -8,12 +9,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from geombench.geometry.cholesky import Cholesky
+from geombench.geometry.cholesky import Cholesky, lower_product
 from geombench.geometry.clusters import cluster_factors, kmeans
 from geombench.geometry.gram import cholesky_of_gram, vectorised_log_of_gram
 from geombench.geometry.karcher import centre
 from geombench.geometry.spd import SPD, vectorise_congruences
-from geombench.geometry.spectral import identity_like, rsqrtm
+from geombench.geometry.spectral import identity_like, rsqrtm, symmetrise
 from geombench.models.contract import Model
 from geombench.models.layers.skeleton_convolution import SkeletonConvolution
 from geombench.models.recipe import Params, Range, Recipe, Space
@@ -111,9 +112,9 @@ class GeomNet(Model[GeomNetRecipe]):
         scale = (used_count - 1).clamp_min(1).reciprocal()
         group = self._embed(whitener, cholesky_of_gram(tangents.mT, scale, recipe.tangent_ridge))
         if self.triangular is not None:
-            group = (group.unflatten(0, (-1, PARTS)) @ self.triangular.tril()).flatten(0, 1)
+            group = lower_product(group, self.triangular)
         description = vectorised_log_of_gram(group).view(len(points[0]), -1)
-        if not description.sum().isfinite():
+        if not math.isfinite(description.detach().sum()):
             raise FloatingPointError("GeomNet's description of a clip is not finite")
         return description
 
@@ -122,7 +123,7 @@ class GeomNet(Model[GeomNetRecipe]):
         if self.transport_target is None:
             return torch.linalg.inv_ex(whitener).inverse
         doubles = whitener.double().unflatten(0, (-1, PARTS))
-        half = self.transport_target.double() @ doubles.mT
+        half = symmetrise(self.transport_target.double()) @ doubles.mT
         return (half @ rsqrtm(doubles @ half)).flatten(0, 1).to(whitener.dtype)
 
     def _embed(self, whitener: Tensor, spread: Tensor) -> Tensor:

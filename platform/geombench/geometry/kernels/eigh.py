@@ -20,39 +20,57 @@ _MOST_SHIFTS = 60
 
 
 @routine
+def _reflect_row(matrix: Array, i: int) -> float:
+    """Replace row i, left of the diagonal, by the v for which I − v vᵀ leaves one entry of it."""
+    rows, last, square = packed(matrix), matrix[i, i - 1], 0.0
+    for j in range(i, (i // _WIDTH + 1) * _WIDTH):
+        matrix[i, j] = 0
+    for chunk in range(i // _WIDTH + 1):
+        square += total(rows[i, chunk] * rows[i, chunk])
+    entry = -math.copysign(math.sqrt(square), last)
+    matrix[i, i - 1] = last - entry
+    shrink = 1 / math.sqrt(square - last * entry) if square > _EPSILON**4 else 0.0
+    for chunk in range(i // _WIDTH + 1):
+        rows[i, chunk] *= shrink
+    return entry
+
+
+@routine
 def _tridiagonalise(matrix: Array, diagonal: Array, beside: Array) -> None:
-    """Row i is left holding v, where I − v vᵀ cleared it. `beside[i]` joins rows i and i + 1."""
-    rows = packed(matrix)
-    image = zeros((matrix.shape[1],), 0.0)
-    image_lanes = packed(image)
-    for i in range(len(diagonal) - 1, 0, -1):
-        chunks, last = (i + _WIDTH - 1) // _WIDTH, matrix[i, i - 1]
+    """Row i is left holding its reflection. `beside[i]` joins rows i and i + 1.
+
+    Only the `Lanes` that reach the lower triangle are read. Each update, A −= v qᵀ + q vᵀ, waits
+    to share a pass over them with the next step's product A v.
+    """
+    work = zeros((4, matrix.shape[1]), 0.0)
+    rows, lanes = packed(matrix), packed(work)
+    v, q, down, across = 0, 1, 2, 3
+    for i in range(len(diagonal) - 1, -1, -1):
+        chunks = i // _WIDTH + 1
+        for chunk in range(chunks):
+            rows[i, chunk] -= work[v, i] * lanes[q, chunk] + work[q, i] * lanes[v, chunk]
         diagonal[i] = matrix[i, i]
-        for j in range(i, matrix.shape[1]):
-            matrix[i, j] = 0
-        square = 0.0
+        if i == 0:
+            break
+        beside[i - 1] = _reflect_row(matrix, i)
+        for j in range(i):
+            v_j, q_j, weight, own = work[v, j], work[q, j], matrix[i, j], j // _WIDTH
+            overlap = lanes[q, own] * 0
+            for chunk in range(own + 1):
+                row = rows[j, chunk] - v_j * lanes[q, chunk] - q_j * lanes[v, chunk]
+                rows[j, chunk] = row
+                if chunk < own:
+                    lanes[down, chunk] += weight * row
+                overlap += row * rows[i, chunk]
+            work[across, j] = total(overlap)
+        work[across, i] = half = 0.0
         for chunk in range(chunks):
-            square += total(rows[i, chunk] * rows[i, chunk])
-        beside[i - 1] = length = -math.copysign(math.sqrt(square), last)
-        matrix[i, i - 1] = last - length
-        shrink = 1 / math.sqrt(square - last * length) if square > _EPSILON**4 else 0.0
+            lanes[v, chunk] = rows[i, chunk]
+            lanes[q, chunk] = lanes[down, chunk] + lanes[across, chunk]
+            lanes[down, chunk] *= 0
+            half += total(lanes[q, chunk] * lanes[v, chunk]) / 2
         for chunk in range(chunks):
-            rows[i, chunk] *= shrink
-        half = 0.0
-        for chunk in range(chunks):
-            even = odd = rows[i, chunk] * 0
-            for j in range(0, i, 2):
-                even += matrix[i, j] * rows[j, chunk]
-                odd += matrix[i, j + 1] * rows[j + 1, chunk]
-            image_lanes[chunk] = even + odd
-            half += total(image_lanes[chunk] * rows[i, chunk]) / 2
-        for chunk in range(chunks):
-            image_lanes[chunk] -= half * rows[i, chunk]
-        for chunk in range(chunks):
-            reflector, correction = rows[i, chunk], image_lanes[chunk]
-            for j in range(i):
-                rows[j, chunk] = rows[j, chunk] - matrix[i, j] * correction - image[j] * reflector
-    diagonal[0] = matrix[0, 0]
+            lanes[q, chunk] -= half * lanes[v, chunk]
 
 
 @routine

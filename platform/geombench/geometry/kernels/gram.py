@@ -122,6 +122,24 @@ def _log(
             flat[first + i] = matrix_log[i, i]
 
 
+@routine
+def _made_orthogonal(rows: Array, spectrum: Array, size: int) -> Array:
+    """One correction towards orthogonal rows, whose squared lengths are the eigenvalues.
+
+    Rounding in the eigenvectors leaks the long rows of Uᵀ R into the short ones, which are those
+    that the logarithm's gradient magnifies.
+    """
+    columns = transposed(rows, size, size, SINGLE)
+    change = cross(columns, columns, size, (size, size), LOWER)
+    lanes, values = packed(change), packed(spectrum)
+    for a in range(size):
+        for chunk in range(a // WIDTH + 1):
+            lanes[a, chunk] /= -spectrum[0, a] - values[0, chunk]
+        change[a, a] += 1.5
+    mirror(change, size)
+    return cross(change, rows, size, (size, size), FULL)
+
+
 @kernel
 def _log_backward(
     start: int,
@@ -155,7 +173,7 @@ def _log_backward(
                 lanes[a, chunk] *= 4 * curvature / (value + other)
         mirror(turned, size)
         along = cross(basis, padded(all_rows[index]), size, shape, FULL)
-        along = cross(turned, along, size, shape, FULL)
+        along = cross(turned, _made_orthogonal(along, spectrum, size), size, shape, FULL)
         unpad(cross(padded(all_vectors[index]), along, size, shape, FULL), out[index])
 
 

@@ -37,7 +37,7 @@ from geombench.geometry.kernels.matrices import (
 )
 from geombench.geometry.kernels.rows import LOWER
 
-_FINE, _COARSE = 1e-3, 0.3
+_FINE, _COARSE = 2e-4, 0.3
 """Jacobi's tolerance in the pass that is kept, and in the first, which only aims a step."""
 _STEP_ACCURACY, _GRADIENT_ACCURACY = 0.02, 5e-5
 """The relative residuals at which conjugate gradients stop."""
