@@ -133,6 +133,9 @@ class SyntheticSweep:
         self.history.add(entry)
         return entry
 
+    def clip_name(self, fold, place):
+        return f"clip-{fold}-{place}"
+
     def labels(self):
         return np.arange(self.groups * self.clips) % len(self.definition.description.classes)
 
@@ -144,7 +147,7 @@ class SyntheticSweep:
             predicted = (labels + wrong * random.integers(1, 3, len(labels))) % classes
             logits = random.random((len(labels), classes)) + 2 * np.eye(classes)[predicted]
         places = range(len(labels))
-        clips = [f"clip-{spec.fold}-{place}" for place in places]
+        clips = [self.clip_name(spec.fold, place) for place in places]
         groups = [f"group-{spec.fold}-{place // self.clips}" for place in places]
         return Scores(clips, groups, labels, logits.astype(np.float32))
 

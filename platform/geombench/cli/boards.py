@@ -111,6 +111,6 @@ def publish(
     from geombench.api.publish import publish
 
     sent = publish(*names or (), home=home, project=project, entity=entity, checkpoints=checkpoints)
-    emit(sent, as_json, lambda _: sent.problem or say(sent.summary))
+    emit(sent, as_json, lambda _: None if sent.problem else say(sent.summary))
     if sent.problem:
         raise WorkError(sent.summary)

@@ -39,7 +39,8 @@ def heat_map(
     """Accuracies in % by the values of two parameters, the first of which runs downwards."""
     rows, columns = (ordered(values) for values in zip(*cells, strict=True))
     grid = np.array([[100 * cells.get((r, c), np.nan) for c in columns] for r in rows])
-    image = axes.imshow(grid, cmap="Blues", aspect="auto")
+    axes.imshow(grid, cmap="Blues", aspect="auto")
+    dark = 0.4 * np.nanmin(grid) + 0.6 * np.nanmax(grid) + 1e-9
     axes.set_yticks(range(len(rows)), map(str, rows))
     axes.set_xticks(range(len(columns)), map(str, columns))
     axes.set(ylabel=axis_name(names[0]), xlabel=axis_name(names[1]))
@@ -48,7 +49,7 @@ def heat_map(
             columns.index(column),
             rows.index(row),
             f"{100 * accuracy:.1f}\n{remarks.get((row, column), '')}".strip(),
-            color="white" if image.norm(100 * accuracy) > 0.6 else "black",
+            color="white" if 100 * accuracy > dark else "black",
             ha="center",
             va="center",
             size=7.5,

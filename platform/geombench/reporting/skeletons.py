@@ -78,7 +78,7 @@ def _draw_frame(axes: Axes, frame: Clip, skeleton: Skeleton, view: list[int]) ->
     for number, person in enumerate(frame, start=1):
         seen = np.flatnonzero(person.any(-1))
         for joint in seen:
-            axes.text(*person[joint, view], str(joint), size=6)
+            axes.annotate(str(joint), person[joint, view], size=6)
         if len(seen):
             top = person[
                 seen[np.argmax(person[seen, view[1]] * (-1) ** ("-" in skeleton.up))], view

@@ -80,7 +80,7 @@ def _board(home: Home, histories: list[History]) -> Board:
         rows=tuple(row for row in rows if not row.grid),
         grid_points=tuple(row for row in rows if row.grid),
         comparisons=tuple(comparisons),
-        published=tuple(figure for figure in published if not getattr(figure, "params", {})),
+        published=tuple(figure for figure in published if not figure.params),
         notes=(),
     )
     return board.model_copy(update={"notes": tuple(caveats(board, outdated))})
@@ -141,7 +141,7 @@ def _place(line: Line, contenders: list[Line], pairs: list[Comparison]) -> dict[
     if line.sample is None:
         return {}
     label, mean = line.standing.label, line.sample.mean
-    rank = 1 + sum(other.sample.mean > mean + 1e-12 for other in contenders if other.sample)
+    rank = 1 + sum(other.sample.mean > mean for other in contenders if other.sample)
     if not any(pair.p_value is not None for pair in pairs):
         return {"rank": rank}
     # Each pair has its higher row first.
@@ -171,4 +171,4 @@ def _published(row: Standing, figures: list[Published]) -> Published | None:
     if not row.setting and row.model != row.architecture:
         return None
     wanted = row.architecture, row.setting
-    return next((f for f in figures if (f.model, getattr(f, "params", {})) == wanted), None)
+    return next((f for f in figures if (f.model, f.params) == wanted), None)

@@ -47,7 +47,7 @@ class SweepLines:
         yield from map(self._fusion_line, self._sweep.fusions)
 
     def _row_line(self, row: Row) -> Line:
-        known = {
+        known: dict[str, object] = {
             "architecture": row.model.name,
             "parent": row.parent,
             "grid": row.grid,
@@ -90,7 +90,7 @@ class SweepLines:
             trials=sum(map(self._trials, searched.values())),
             test_scorings=max((count_test_scorings(self._home, s) for s in finals), default=None),
             compute_seconds=sum({entry.id: entry.seconds for entry in paid_for}.values()),
-            **known,  # type: ignore[arg-type]
+            **known,
         )
         return Line(standing, None, members)
 

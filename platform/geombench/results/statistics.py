@@ -6,6 +6,7 @@ Each source of variance is found by the jackknife: leave out one group, or one s
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ LEVEL = 0.05
 CAUTION = 0.9
 """Degrees of freedom weigh each variance at this upper confidence limit. Three seeds often look
 steadier than they are, and Welch's own weights then call equal models different too often."""
+NEGLIGIBLE = 1e-24
 
 Floats = NDArray[np.float64]
 Interval = tuple[float, float]
@@ -25,13 +27,26 @@ Interval = tuple[float, float]
 class Variance:
     """One source's part in the variance of a mean."""
 
-    value: float
-    freedom: int
+    measured: float
+    freedom: float
+    counted_elsewhere: float = 0.0
 
     @classmethod
-    def of_jackknife(cls, means_without_each: Floats) -> Self:
-        freedom = len(means_without_each) - 1
-        return cls(freedom * float(means_without_each.var()), freedom)
+    def of_groups(cls, means_without_each: Floats, weights: Floats) -> Self:
+        """Unequal groups count as fewer: one performer has a third of NTU 60's xsub test clips."""
+        freedom = max(1 / float(weights @ weights) - 1, 1)
+        return cls((len(weights) - 1) * float(means_without_each.var()), freedom)
+
+    @property
+    def value(self) -> float:
+        return max(self.measured - self.counted_elsewhere, 0)
+
+    @property
+    def upper_limit(self) -> float:
+        if self.measured < NEGLIGIBLE:
+            return 0.0
+        scale = self.freedom / float(special.chdtri(self.freedom, CAUTION))
+        return max(scale * self.measured - self.counted_elsewhere, 0)
 
 
 @dataclass(frozen=True)
@@ -50,20 +65,26 @@ class Sample:
         _, group = np.unique(np.concatenate(groups), return_inverse=True)
         weight = np.concatenate([np.full(len(g), 1 / (len(g) * len(groups))) for g in groups])
         hits = [np.bincount(group, weight * seed) for seed in np.concatenate(right, axis=1)]
-        return cls(np.stack(hits), np.bincount(group, weight), len(group))
+        return cls(np.stack(hits), np.bincount(group, weight).astype(float), len(group))
 
     @property
     def by_seed(self) -> Floats:
         return self.hits.sum(1)
 
-    @property
+    @cached_property
     def mean(self) -> float:
-        return min(float(self.by_seed.mean()), 1.0)
+        return round(float(self.by_seed.mean()), 14)
 
-    @property
+    @cached_property
     def seed_variance(self) -> Variance:
+        """Luck on single clips moves a seed's score, but is in the groups' variance already."""
         seeds = len(self.hits)
-        return Variance(float(self.by_seed.var(ddof=1)) / seeds if seeds > 1 else 0.0, seeds - 1)
+        if seeds < 2:
+            return Variance(0.0, 0)
+        deviations = self.hits - self.hits.mean(0)
+        luck = deviations - np.outer(deviations.sum(1), self.weights)
+        of_luck = float((luck**2 / (1 - self.weights)).sum()) / (seeds - 1)
+        return Variance(float(self.by_seed.var(ddof=1)) / seeds, seeds - 1, of_luck / seeds)
 
     @property
     def means_without_each_group(self) -> Floats:
@@ -81,10 +102,10 @@ def accuracy_interval(sample: Sample) -> Interval | None:
     """Wilson's interval at the effective number of clips, which keeps its width near 100%."""
     if len(sample.weights) < 2:
         return None
-    groups = Variance.of_jackknife(sample.means_without_each_group)
+    groups = Variance.of_groups(sample.means_without_each_group, sample.weights)
     variance, freedom = _combine(groups, sample.seed_variance)
     mean, clips = sample.mean, float(sample.clips)
-    if variance > 1e-20:
+    if variance > NEGLIGIBLE:
         clips = min(clips, mean * (1 - mean) / variance)
     pull = _critical_value(freedom) ** 2 / clips
     centre, reach = mean + pull / 2, math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
@@ -96,7 +117,8 @@ def contrast(first: Sample, second: Sample) -> Contrast | None:
     if min(*first.hits.shape, *second.hits.shape) < 2:
         return None
     difference = round(first.mean - second.mean, 12)
-    groups = Variance.of_jackknife(first.means_without_each_group - second.means_without_each_group)
+    gaps = first.means_without_each_group - second.means_without_each_group
+    groups = Variance.of_groups(gaps, first.weights)
     variance, freedom = _combine(groups, first.seed_variance, second.seed_variance)
     error = max(math.sqrt(variance), 1e-12)
     reach = _critical_value(freedom) * error
@@ -115,12 +137,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def _combine(*parts: Variance) -> tuple[float, float]:
     """The total variance, and its degrees of freedom by Satterthwaite's rule."""
-    present = [part for part in parts if part.value > 1e-24]
+    present = [part for part in parts if part.upper_limit]
     if not present:
         return 0.0, parts[0].freedom
-    values, freedom = np.array([(part.value, part.freedom) for part in present]).T
-    limits = values * freedom / special.chdtri(freedom, CAUTION)
-    return float(values.sum()), float(limits.sum() ** 2 / (limits**2 / freedom).sum())
+    limits, freedom = np.array([(part.upper_limit, part.freedom) for part in present]).T
+    return sum(part.value for part in parts), float(limits.sum() ** 2 / (limits**2 / freedom).sum())
 
 
 def _critical_value(freedom: float) -> float:

@@ -16,9 +16,9 @@ INTERRUPTED = 255
 """The exit code that W&B shows as killed."""
 
 
-def _begin(run: Run, run_id: str, target: Target) -> Any:
+def _begin(run: Run, run_id: str, target: Target, timeout: float) -> Any:
     is_offline = target.offline_root is not None
-    settings = wandb.Settings(init_timeout=target.patience, finish_timeout=target.patience)
+    settings = wandb.Settings(init_timeout=timeout, finish_timeout=target.patience)
     return wandb.init(
         entity=target.entity,
         project=target.project,
@@ -64,7 +64,7 @@ class Folder:
         path = self._path(run)
         if run.exit_code is None or path.exists():
             return False
-        client_run = _begin(run, run.id, self._target)
+        client_run = _begin(run, run.id, self._target, self._target.patience)
         _fill(client_run, run, is_offline=True)
         written = Path(client_run.settings.sync_dir)
         client_run.finish(run.exit_code)
@@ -142,15 +142,26 @@ class Server:
         held = {each.summary_metrics.get(DIGEST_KEY): each for each in stored}
         return [run for run in runs if not _is_whole(held.get(run.digest), run)]
 
-    def _begin(self, run: Run, deletions: int = 0) -> Any:
+    def _begin(self, run: Run) -> Any:
         """W&B never takes a deleted run's id again. Every machine tries the same next ones."""
+        for deletions in range(MOST_DELETIONS + 1):
+            if client_run := self._begin_as(run, f"{run.id}-{deletions}" if deletions else run.id):
+                return client_run
+        raise wandb.Error(f"the run {run.id} was deleted more than {MOST_DELETIONS} times")
+
+    def _begin_as(self, run: Run, run_id: str) -> Any:
+        """None if it was deleted, which the client only says on timing out; hence a short try."""
         target = self._target.model_copy(update={"entity": self.entity})
-        try:
-            return _begin(run, f"{run.id}-{deletions}" if deletions else run.id, target)
-        except wandb.Error as error:
-            if "deleted" not in str(error) or deletions == MOST_DELETIONS:
-                raise
-        return self._begin(run, deletions + 1)
+        for timeout in (target.patience / 10, target.patience):
+            try:
+                return _begin(run, run_id, target, timeout)
+            except wandb.Error as error:
+                # After a failed start the client would hold the id as in use for good.
+                wandb.setup().ensure_service().inform_finish(run_id)
+                if "deleted" in str(error):
+                    return None
+                failure = error
+        raise failure
 
 
 def _is_whole(stored: Any, run: Run) -> bool:
