@@ -3,6 +3,8 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,9 +18,10 @@ from geombench.distributed.resources import Resources
 log = logging.getLogger(__name__)
 
 LAUNCHER_FILE = Path("~/ray_bootstrap_config.yaml")
-"""`ray up` leaves its cluster file here on the head."""
-WAIT_SECONDS = 300
-MANY_NODES = 1000
+"""`ray up` leaves its cluster file here on the head. Ray has no other account of its node types."""
+LISTED_HOST_SECONDS = 1800
+"""A listed host may have to install torch before it joins."""
+UNKNOWN_NODE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,32 @@ class Capacity:
     present: list[NodeKind]
     launchable: list[NodeKind]
     """What the autoscaler may start, with the most nodes of each kind."""
+    absent_hosts: int = 0
+    """How many of the hosts that the cluster file lists have not joined."""
+    is_complete: bool = True
+    """Whether every node that could ever join is accounted for."""
 
     @classmethod
     def survey(cls, *, private: bool) -> Self:
         present = [NodeKind.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
-        return cls(present, [] if private else _launchable_kinds())
+        return cls(present, []) if private else cls.of_cluster(present, _launcher_file())
+
+    @classmethod
+    def of_cluster(cls, present: list[NodeKind], launcher_file: dict[str, Any]) -> Self:
+        most = launcher_file.get("max_workers", math.inf)
+        if (hosts := launcher_file.get("provider", {}).get("worker_ips")) is not None:
+            absent = max(0, 1 + min(len(hosts), most) - len(present))
+            return cls(present, [], absent, is_complete=not absent)
+        kinds = [
+            NodeKind.of(kind.get("resources") or {}, min(kind.get("max_workers", 0), most))
+            for kind in launcher_file.get("available_node_types", {}).values()
+        ]
+        launchable = [kind for kind in kinds if kind.cpu and kind.count]
+        return cls(present, launchable, is_complete=bool(launchable))
 
     @property
     def has_gpus(self) -> bool:
-        return any(kind.gpu and kind.count for kind in (*self.present, *self.launchable))
+        return any(kind.gpu for kind in (*self.present, *self.launchable))
 
     def present_slots(self, request: Resources) -> int:
         return sum(kind.slots(request) for kind in self.present)
@@ -61,57 +81,52 @@ class Capacity:
         grown = sum(kind.slots(request) for kind in self.launchable)
         return max(self.present_slots(request), grown)
 
+    def obstacle(self, asked: Resources) -> str | None:
+        """Why trials cannot be sent out yet, if they cannot."""
+        if asked.gpu is None and not self.has_gpus and self.absent_hosts:
+            return (
+                f"{self.absent_hosts} of the cluster's hosts have not joined, and the others have "
+                "no GPU; start those hosts, or set `resources: {gpu: 0}` to train on CPUs"
+            )
+        on_gpu = self.has_gpus if asked.gpu is None else asked.gpu > 0
+        if self.slots(Resources(cpu=asked.cpu, gpu=float(on_gpu))):
+            return None
+        kinds = {f"{k.cpu:g} CPUs and {k.gpu:g} GPUs" for k in self.present + self.launchable}
+        return (
+            f"resources: no node can give a trial {asked.cpu} CPUs{' and a GPU' * on_gpu}; "
+            f"the nodes have {'; '.join(sorted(kinds))}"
+        )
+
 
 def await_capacity(asked: Resources, *, private: bool) -> Capacity:
-    """The cluster's capacity once its listed hosts have joined; an error if no trial can ever fit.
+    """The cluster's capacity once a trial fits in it; an error if none ever can.
 
-    Where nothing tells which nodes may still come, they are waited for, but not for ever.
+    Where other nodes may still come, they are waited for, but not for ever.
     """
-    deadline, announced = time.monotonic() + WAIT_SECONDS, False
-    listed = 0 if private else 1 + len(_launcher_file().get("provider", {}).get("worker_ips") or ())
-    while True:
-        capacity = Capacity.survey(private=private)
-        fits, absent = capacity.slots(asked) > 0, listed - len(capacity.present)
-        all_known = private or bool(capacity.launchable) or (listed > 1 and absent <= 0)
-        undecided = asked.gpu is None and not capacity.has_gpus and absent > 0
-        if fits and not undecided:
-            return capacity
-        if all_known or time.monotonic() > deadline:
-            raise InputError(_explain(capacity, asked, absent if undecided else 0))
-        if not announced:
-            log.warning("waiting up to %d s for nodes that can run the trials", WAIT_SECONDS)
-            announced = True
-        time.sleep(1)
+    started, is_waiting = time.monotonic(), False
+    with ExitStack() as stack:
+        while obstacle := (capacity := Capacity.survey(private=private)).obstacle(asked):
+            patience = LISTED_HOST_SECONDS if capacity.absent_hosts else UNKNOWN_NODE_SECONDS
+            if capacity.is_complete or time.monotonic() - started > patience:
+                raise InputError(obstacle)
+            if not is_waiting:
+                log.warning("waiting up to %d min for more nodes: %s", patience / 60, obstacle)
+                stack.enter_context(_demanding(asked))
+                is_waiting = True
+            time.sleep(1)
+    return capacity
 
 
-def _explain(capacity: Capacity, asked: Resources, absent: int) -> str:
-    if absent:
-        return (
-            f"{absent} of the cluster's hosts have not joined, and the others have no GPU; "
-            "start those hosts, or set `resources: {gpu: 0}` to train on CPUs"
-        )
-    kinds = {f"{k.cpu:g} CPUs and {k.gpu:g} GPUs" for k in capacity.present + capacity.launchable}
-    return (
-        f"resources: no node can give a trial {asked.cpu} CPUs and {asked.gpu or 0:g} GPUs; "
-        f"the nodes have {'; '.join(sorted(kinds))}"
-    )
+@contextmanager
+def _demanding(asked: Resources) -> Iterator[None]:
+    """An autoscaler such as KubeRay's starts a node only for a request that it sees pending."""
+    group = ray.util.placement_group([{"CPU": asked.cpu, "GPU": asked.gpu or 0}])
+    try:
+        yield
+    finally:
+        ray.util.remove_placement_group(group)
 
 
 def _launcher_file() -> dict[str, Any]:
     path = LAUNCHER_FILE.expanduser()
     return (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
-
-
-def _launchable_kinds() -> list[NodeKind]:
-    """KubeRay tells Ray its node groups; `ray up` keeps them in its file."""
-    if config := ray._private.state.state.get_cluster_config():
-        kinds = [
-            NodeKind.of(group.resources, group.max_count if group.max_count >= 0 else MANY_NODES)
-            for group in config.node_group_configs
-        ]
-    else:
-        kinds = [
-            NodeKind.of(kind.get("resources") or {}, kind.get("max_workers", 0))
-            for kind in _launcher_file().get("available_node_types", {}).values()
-        ]
-    return [kind for kind in kinds if kind.cpu]
