@@ -12,6 +12,7 @@ from geombench.core.home import Home
 from geombench.data.description import load_description
 from geombench.distributed.sweep_file import SweepFile
 from geombench.models.sources import ModelReference
+from geombench.results.trials import find_result
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,7 +32,8 @@ def test_the_own_model_keeps_the_contract_and_learns(my_model, tiny_home):
     (described,) = describe_models([my_model], check=True)
     assert [verdict.problem for verdict in described.checks] == [None] * 6
     trial = run_trial(my_model, "demo", params={"lr": 0.01, "epochs": 60}, home=tiny_home)
-    assert trial.validation_accuracy > 2 / 8
+    losses = find_result(tiny_home, trial.id).curve.train_loss
+    assert losses[-1] < losses[0] / 2
 
 
 def test_a_model_may_take_the_layout_of_published_code(my_model, tmp_path):

@@ -5,13 +5,11 @@ import pytest
 import torch
 
 from geombench import InputError, run_trial
-from geombench.core.home import Home
 from geombench.data.dataset import open_dataset
 from geombench.models.registry import builtin_model
 from geombench.results.scores import Scores
 from geombench.results.trials import all_results, count_test_scorings, find_result
 from geombench.training import checkpoints, environment, feeding
-from support.datasets import prepare_tiny
 from support.toy import TOY
 
 SMALL = {"epochs": 3, "frames": 8, "batch_size": 16}
@@ -128,10 +126,9 @@ def test_a_gpu_that_torch_cannot_use_is_an_error_not_a_fall_back(tiny_home, monk
     assert run_trial(TOY, "demo", device="cpu", home=tiny_home).state == "done"
 
 
-def test_a_trial_imports_no_ray_optuna_or_wandb(tmp_path):
-    prepare_tiny(Home(tmp_path / "home"), tmp_path)
+def test_a_trial_imports_no_ray_optuna_or_wandb(tiny_home):
     program = (
-        f"import sys, geombench; geombench.run_trial({TOY!r}, 'demo', home={str(tmp_path / 'home')!r});"
+        f"import sys, geombench; geombench.run_trial({TOY!r}, 'demo', home={tiny_home.uri!r});"
         "print(sorted({'ray', 'optuna', 'wandb'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
