@@ -1,0 +1,109 @@
+from contextlib import nullcontext
+
+import pytest
+import torch
+from pyriemann.geometry.mean import mean_riemann
+
+from geombench.geometry import karcher
+from geombench.geometry.backend import portable
+from geombench.geometry.karcher import centre, karcher_mean
+from geombench.geometry.spd import congruence, distance, geodesic
+from geombench.geometry.spectral import logm, rsqrtm, symmetrise
+from support.matrices import assert_matches_float64, each_form, random, random_spd, relative_error
+
+each_backend = pytest.mark.parametrize(
+    "backend", [nullcontext, portable], ids=["kernel", "portable"]
+)
+
+
+def true_residual(mean, matrices):
+    return logm(congruence(rsqrtm(mean.double()), matrices.double())).mean(0).norm()
+
+
+def mean_and_tangents(factors):
+    """All that `centre` finds, in a form that does not depend on its rotation."""
+    weights = torch.arange(factors.shape[1]).to(factors).expand(len(factors), -1)
+    whitener, logs = centre(factors, weights / weights.sum(1, keepdim=True))
+    root = torch.linalg.inv(whitener).unsqueeze(1)
+    return torch.cat([root @ root.mT, congruence(root, logs)], 1)
+
+
+@each_backend
+def test_weighted_mean_is_pyriemanns(backend):
+    matrices, weights = random_spd(25, 6), random(25).abs()
+    expected = mean_riemann(matrices.numpy(), sample_weight=weights.numpy(), tol=1e-7)
+    with backend():
+        mean = karcher_mean(matrices.float(), weights.float())
+    assert distance(mean.double(), torch.from_numpy(expected)) < 3e-4
+
+
+def test_mean_of_two_is_their_midpoint():
+    pairs = random_spd(3, 2, 4, spread=2)
+    torch.testing.assert_close(karcher_mean(pairs), geodesic(pairs[:, 0], pairs[:, 1], 0.5))
+
+
+def test_mean_commutes_with_congruence():
+    matrices, by = random_spd(9, 4), random(4, 4, seed=5)
+    expected = congruence(by, karcher_mean(matrices))
+    torch.testing.assert_close(karcher_mean(congruence(by, matrices)), expected)
+
+
+@each_backend
+@pytest.mark.parametrize(("count", "size"), [(2, 3), (3, 2), (5, 4), (40, 11)])
+def test_widely_spread_sets_converge(count, size, backend):
+    sets = random_spd(20, count, size, spread=2.2).float()
+    with backend():
+        means = karcher_mean(sets)
+    assert max(map(true_residual, means, sets)) < 1e-3
+
+
+@each_backend
+def test_equal_matrices_are_their_own_mean(backend):
+    matrices = torch.eye(3).repeat(5, 1, 1).requires_grad_()
+    with backend():
+        mean = karcher_mean(matrices)
+    mean.trace().backward()
+    torch.testing.assert_close(mean, torch.eye(3))
+    torch.testing.assert_close(matrices.grad, matrices / 5)
+
+
+def test_implicit_gradient_is_the_numerical_one():
+    matrices = random_spd(4, 3).requires_grad_()
+    assert torch.autograd.gradcheck(lambda m: karcher_mean(symmetrise(m)), matrices, eps=1e-4)
+    factors = torch.linalg.cholesky(random_spd(1, 4, 3)).requires_grad_()
+    assert torch.autograd.gradcheck(mean_and_tangents, factors, eps=1e-4)
+
+
+@each_form
+@pytest.mark.parametrize(("count", "size"), [(3, 1), (5, 2), (16, 4), (33, 11), (20, 17)])
+def test_float32_means_tangents_and_gradients(count, size, form):
+    factors = torch.linalg.cholesky(random_spd(2, count, size))
+    assert_matches_float64(mean_and_tangents, factors, form=form, tolerance=5e-4)
+
+
+@each_backend
+def test_a_slow_set_does_not_change_its_neighbour(backend):
+    easy, hard = random_spd(8, 5, spread=0.3).float(), random_spd(8, 5, spread=2.5).float()
+    with backend():
+        assert relative_error(karcher_mean(torch.stack([easy, hard]))[0], karcher_mean(easy)) < 1e-6
+
+
+@each_backend
+def test_a_mean_far_from_converged_is_an_error(backend, monkeypatch):
+    monkeypatch.setattr(karcher, "MOST_PASSES", 1)
+    with backend(), pytest.raises(FloatingPointError, match="did not converge"):
+        karcher_mean(random_spd(8, 5).float())
+
+
+@each_backend
+@pytest.mark.parametrize("poison", [torch.nan, torch.inf])
+def test_a_factor_that_is_not_finite_is_an_error(backend, poison):
+    factors = torch.eye(3).repeat(2, 4, 1, 1)
+    factors[1, 2, 1, 0] = poison
+    with backend(), pytest.raises(FloatingPointError):
+        centre(factors, torch.full((2, 4), 0.25))
+
+
+def test_an_indefinite_matrix_is_an_error():
+    with pytest.raises(FloatingPointError, match="positive definite"):
+        karcher_mean(-random_spd(4, 3))
