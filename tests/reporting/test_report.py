@@ -99,7 +99,7 @@ def test_export_writes_pdf_and_csv_and_mistakes_are_animated(tiny_home, tmp_path
     assert [path.name for path in done.exported[-2:]] == ["leaderboard.csv", "classes.csv"]
     page = done.path.read_text()
     assert page.count("<figcaption>S0") == 3
-    assert "(generated data)" in page
+    assert "The data is generated" in page
 
 
 def test_a_sweep_with_no_trials_yet_has_a_report_and_bad_places_are_refused(tmp_path):

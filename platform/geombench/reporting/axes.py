@@ -20,8 +20,9 @@ def use_log_x(axes: Axes) -> None:
     """With plain labels, since matplotlib's own are written in the mathtext that is turned off."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    multiples = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
-    axes.xaxis.set_major_locator(LogLocator(subs=tuple(multiples)))
+    widening = max(10 * low / high, 1) ** 0.5  # Under a decade, small gaps would look large.
+    axes.set_xlim(low / widening, high * widening)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 50 * low else (1, 3)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
 

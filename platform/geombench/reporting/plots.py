@@ -122,7 +122,14 @@ def _confusion(board: Board, row: Standing, figure: Figure) -> None:
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
     axes.set(xlabel="predicted class", ylabel="true class")
     if len(counts) <= MOST_NAMED_CLASSES:
-        axes.set_xticks(range(len(counts)), board.classes, rotation=40, ha="right", size=7.5)
+        axes.set_xticks(
+            range(len(counts)),
+            board.classes,
+            rotation=30,
+            ha="right",
+            rotation_mode="anchor",
+            size=7.5,
+        )
         axes.set_yticks(range(len(counts)), board.classes, size=7.5)
     cells = np.argwhere(shares >= 0.5)
     if len(counts) > MOST_NAMED_CLASSES or len(cells) > MOST_LABELLED_CELLS:

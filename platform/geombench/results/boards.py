@@ -123,7 +123,8 @@ class Board(Frozen):
     @property
     def heading(self) -> str:
         folds = "" if self.is_whole else f", folds {', '.join(map(str, self.folds))} only"
-        generated = " (generated data)" if self.generated_data else ""
+        is_unsaid = self.generated_data and "generated" not in self.title.lower()
+        generated = " (generated data)" if is_unsaid else ""
         return f"{self.title}{generated}, {self.protocol}{folds}: {self.split} accuracy"
 
     @property

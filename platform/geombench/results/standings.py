@@ -43,7 +43,7 @@ class SweepLines:
         self._sweep = history.definition
 
     def __iter__(self) -> Iterator[Line]:
-        yield from map(self._row_line, self._sweep.rows)
+        yield from (self._row_line(row) for row in self._sweep.rows if not row.place)
         yield from map(self._fusion_line, self._sweep.fusions)
 
     def _row_line(self, row: Row) -> Line:
@@ -72,7 +72,7 @@ class SweepLines:
         return self._measured(line, Evidence.fuse(parts, list(fusion.weights.values())))
 
     def _describe(self, name: str, members: tuple[Row, ...], known: dict[str, object]) -> Line:
-        searched = {origin.name: origin for origin in map(self._origin, members)}
+        searched = {origin.name: origin for origin in map(self._sweep.origin, members)}
         paid_for = [entry for row in members for entry in self._history.of_row(row)]
         for origin in searched.values():
             paid_for += [entry for entry in self._history.of_row(origin) if entry.role == "search"]
@@ -145,10 +145,6 @@ class SweepLines:
             return row.params if row.parent else {}
         others = [other.params for other in self._sweep.rows if other.grid == row.grid]
         return {name: v for name, v in row.params.items() if any(o.get(name) != v for o in others)}
-
-    def _origin(self, row: Row) -> Row:
-        """The row whose search chose this one's parameters."""
-        return self._origin(self._sweep.row(row.parent)) if row.parent else row
 
     def _trials(self, row: Row) -> int:
         studies = (self._history.search(row, fold) for fold in self._sweep.folds)
