@@ -43,7 +43,7 @@ def test_a_model_may_take_the_layout_of_published_code(my_model, tmp_path):
     assert torch.equal(model.encode(clips), clips.permute(0, 4, 1, 3, 2))
 
 
-@pytest.mark.parametrize(("page", "rows"), [("sweeps.md", 11), ("own-model.md", 2)])
+@pytest.mark.parametrize(("page", "rows"), [("sweeps.md", 14), ("own-model.md", 2)])
 def test_the_sweep_files_are_valid(my_model, tmp_path, page, rows):
     (tmp_path / "sweep.yaml").write_text(example(page, "yaml"))
     lines = SweepFile(tmp_path / "sweep.yaml").lines(Home(tmp_path), load_description("sbu"))

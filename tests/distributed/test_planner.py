@@ -114,6 +114,14 @@ def test_untuned_variant_and_grid_rows(tiny_home, tmp_path):
     assert params["wide"] == params["toy"] | {"width": 32}
 
 
+def test_an_ensemble_retrains_each_folds_best_trials(tiny_home, tmp_path):
+    path = write_sweep(tmp_path, {"toy": {}, "team": {"ensemble": {"toy": 2}}}, seeds=1, **FOLDS)
+    ran = play(open_planner(tiny_home, path), lambda entry: 0.5 + entry.number / 10)
+    for fold in (1, 2, 3):
+        _, second, best, *finals = [entry.spec.params for entry in ran if entry.spec.fold == fold]
+        assert finals == [best, second]
+
+
 def test_no_finals_never_touches_test_and_no_trials_runs_only_finals(tiny_home, tmp_path):
     rows = {"toy": {}, "wide": {"from": "toy", "width": 32}}
     ran = play(open_planner(tiny_home, write_sweep(tmp_path, rows), finals=False))

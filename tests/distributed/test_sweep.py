@@ -18,6 +18,7 @@ ROWS = {
     "toy": {"epochs": 8},
     "narrow": {"from": "toy", "width": 2},
     "both": {"fuse": ["toy", "narrow"]},
+    "team": {"ensemble": {"toy": 2}},
     "faulty": {"fault": ["none", "nan", "crash"], "lr": 0.03, "width": 8},
     "geomnet": {"model": "geomnet", "grid": {"clusters": 8}, "epochs": 2, "frames": 8},
 }
@@ -64,8 +65,11 @@ def test_the_leaderboard_ranks_the_finals(swept):
     rows = {row.model: row for row in leaderboard("toy", home=swept.home).rows}
     finals = [trial["id"] for trial in trials_of(swept, "toy") if trial["role"] == "final"]
     accuracies = [run_trial(from_trial=final, home=swept.home).test_accuracy for final in finals]
+    assert all(row.test_accuracy is not None for row in rows.values())
     assert rows["toy"].test_accuracy == pytest.approx(sum(accuracies) / 2)
-    assert rows["both"].test_accuracy is not None
+    assert set(rows) == {"toy", "narrow", "both", "team", "faulty"}
+    assert rows["team"].parameter_count > rows["toy"].parameter_count
+    assert rows["team"].compute_seconds > rows["toy"].compute_seconds
 
 
 def test_nothing_is_left_behind(swept):

@@ -10,7 +10,7 @@ TOY = f"{Path(__file__).with_name('toy_model.py')}:Toy"
 def write_sweep(folder, rows=None, name="toy", **settings):
     """`rows` maps a name to its settings; a row is the toy unless it says otherwise."""
     models = {
-        row: given if {"from", "fuse"} & set(given) else {"model": TOY, **given}
+        row: given if {"from", "fuse", "ensemble"} & set(given) else {"model": TOY, **given}
         for row, given in (rows or {"toy": {}}).items()
     }
     path = folder / f"{name}.yaml"

@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from geombench import InputError, run_trial
+from geombench import InputError, load_predictor, run_trial
 from geombench.data.dataset import open_dataset
 from geombench.models.registry import builtin_model
 from geombench.results.scores import Scores
@@ -61,7 +61,12 @@ def test_from_inherits_and_fresh_reports_drift_without_replacing_the_record(tiny
 @pytest.mark.parametrize("stop_after", [1, 2])
 @pytest.mark.parametrize(
     ("model", "params"),
-    [(TOY, {}), ("geomnet", SMALL | {"clusters": 8}), ("spdnet", SMALL), ("as-gcn", STAGED)],
+    [
+        (TOY, {"average_weights": 1}),
+        ("geomnet", SMALL | {"clusters": 8}),
+        ("spdnet", SMALL),
+        ("as-gcn", STAGED),
+    ],
     ids=["toy", "geomnet", "spdnet", "as-gcn"],
 )
 def test_an_interrupted_trial_continues_to_the_same_weights(
@@ -92,6 +97,24 @@ def test_kept_encodings_train_like_fresh_ones(tiny_home, monkeypatch):
     run_trial(from_trial=kept.id, fresh=True, home=tiny_home)
     first, second = all_results(tiny_home, kept.id)
     assert second.curve.train_loss == pytest.approx(first.curve.train_loss, rel=1e-3)
+
+
+def test_averaged_weights_are_the_mean_of_the_last_epochs(tiny_home):
+    def trained(**params):
+        trial = run_trial(TOY, "demo", params=params, home=tiny_home)
+        return load_predictor(trial.id, home=tiny_home).model.layers[1].weight
+
+    mean = (trained(epochs=3) + trained(epochs=4)) / 2
+    torch.testing.assert_close(trained(epochs=4, average_weights=0.5), mean)
+
+
+def test_averaging_over_flips_makes_scores_blind_to_them(tiny_home):
+    clip = open_dataset(tiny_home, "demo").gather([0])
+    for averaged in (False, True):
+        params = {"swap_people": True, "average_flips": averaged}
+        trial = run_trial(TOY, "demo", params=params, home=tiny_home)
+        one, other = load_predictor(trial.id, home=tiny_home).probabilities([clip, clip[:, ::-1]])
+        assert (one == pytest.approx(other, abs=1e-5)) == averaged
 
 
 def test_nan_is_recorded_as_divergence_and_not_trained_again(tiny_home):

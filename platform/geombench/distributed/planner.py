@@ -164,10 +164,8 @@ class Planner:
         """Seed by seed, so that a sweep cut short has whole seeds."""
         ready: list[Entry] = []
         for name, fold in list(self._closing):
-            row = source = self._rows[name]
-            while source.parent:
-                source = self._rows[source.parent]
-            if (source.name, fold) in self._searching:
+            row = self._rows[name]
+            if (self.history.definition.origin(row).name, fold) in self._searching:
                 continue
             if unfinished := [e for e in self._closers(row, fold) if self._is_open(e)]:
                 ready += [entry for entry in unfinished if entry.id not in self.in_flight]

@@ -22,6 +22,7 @@ from geombench.results.sweeps import Fusion, Row, SweepDefinition, WandbTarget
 from geombench.training.specs import revision_of, split_digest
 
 MAX_ROWS = 2000
+_AMOUNTS = {"fuse": PositiveFloat, "ensemble": Annotated[int, Field(ge=1, le=100)]}
 
 
 def _as_list(value: object) -> object:
@@ -115,7 +116,8 @@ class _RowReader:
     def read(self, models: dict[str, dict[str, Any] | None]) -> list[Row | Fusion]:
         """Rows may stand in any order, so each is read after the row that it repeats."""
         pending = {name: dict(settings or {}) for name, settings in models.items()}
-        fused = {name: pending.pop(name) for name in list(pending) if "fuse" in pending[name]}
+        combined = [name for name in pending if {"fuse", "ensemble"} & set(pending[name])]
+        fused = {name: pending.pop(name) for name in combined}
         while pending:
             name = next((n for n in pending if str(pending[n].get("from")) not in pending), None)
             if name is None:
@@ -125,7 +127,8 @@ class _RowReader:
                     problem = f"rows need names of their own, and may number at most {MAX_ROWS}"
                     raise PlacedError(["models", name], problem)
                 self._rows[row.name] = row
-        return [*self._rows.values(), *itertools.starmap(self._read_fusion, fused.items())]
+        fusions = list(itertools.starmap(self._read_fusion, fused.items()))
+        return [*self._rows.values(), *fusions]
 
     def _read_row(self, name: str, settings: dict[str, Any], place: Place) -> Iterator[Row]:
         if "from" in settings:
@@ -171,19 +174,35 @@ class _RowReader:
         return Row(name=name, model=model, revision=revision, params=changes, parent=parent.name)
 
     def _read_fusion(self, name: str, settings: dict[str, Any]) -> Fusion:
-        place, members = ("models", name, "fuse"), settings["fuse"]
+        kind = "fuse" if "fuse" in settings else "ensemble"
+        place, members = ("models", name, kind), settings[kind]
         if isinstance(members, list):
             members = dict.fromkeys(map(str, members), 1)
         try:
-            weights = TypeAdapter(dict[str, PositiveFloat]).validate_python(members)
+            amounts = TypeAdapter(dict[str, _AMOUNTS[kind]]).validate_python(members)  # type: ignore[valid-type]
         except ValidationError:
-            weights = {}
-        if len(weights) < 2 or len(settings) > 1:
-            problem = "give only `fuse`: two or more rows, as a list or with positive weights"
-            raise PlacedError(place, problem)
-        for member in weights:
-            self._row(member, place)
-        return Fusion(name=name, weights=weights)
+            amounts = {}
+        rows = {self._row(member, place).name: amount for member, amount in amounts.items()}
+        if kind == "ensemble":
+            rows = {self._runner_up(row, n): 1 for row, count in rows.items() for n in range(count)}
+        if len(rows) < 2 or len(settings) > 1:
+            each = "a positive weight" if kind == "fuse" else "how many of its best trials to take"
+            raise PlacedError(
+                place, f"give only `{kind}`: two or more members, each row with {each}"
+            )
+        return Fusion(name=name, weights=rows)
+
+    def _runner_up(self, name: str, place: int) -> str:
+        if not place:
+            return name
+        row = self._rows[name]
+        label, model, revision = f"{name}, place {place + 1}", row.model, row.revision
+        member = Row(
+            name=label, model=model, revision=revision, params={}, parent=name, place=place
+        )
+        if self._rows.setdefault(label, member) != member:
+            raise PlacedError(["models", label], "an ensemble's member needs this name")
+        return label
 
     def _row(self, name: str, place: Place) -> Row:
         if name not in self._rows:

@@ -30,6 +30,12 @@ class Recipe(Preprocessing):
     warmup: float = Field(0, ge=0, lt=1, description="share of training spent raising the rate")
     clip_norm: float = Field(0, ge=0, description="largest gradient norm; 0 sets no limit")
     label_smoothing: float = Field(0, ge=0, lt=1, description="share of the target spread evenly")
+    average_weights: float = Field(
+        0, ge=0, le=1, description="last share of the epochs whose weights are averaged"
+    )
+    average_flips: bool = Field(
+        False, description="score each clip in every swap and mirror that training uses"
+    )
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="bfloat16 runs the model under autocast"
     )

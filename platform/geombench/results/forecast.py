@@ -47,9 +47,8 @@ def _searches_left(history: History, row: Row, fold: int, trials: int) -> int:
 
 def _closers_left(history: History, row: Row, fold: int) -> int:
     """The finals, or else the check, that follow a search. A search with no winner has none."""
-    definition, source = history.definition, row
-    while source.parent:
-        source = definition.row(source.parent)
+    definition = history.definition
+    source = definition.origin(row)
     searching = _searches_left(history, source, fold, definition.trials) > 0
     if not searching and history.chosen_params(row, fold) is None:
         return 0

@@ -65,19 +65,23 @@ class History:
         entries = sorted(self._of(row, fold, "search"), key=lambda e: (e.number, e.proposed))
         return entries[: self.definition.trials]
 
-    def winner(self, row: Row, fold: int) -> Entry | None:
-        """The best search trial so far that ran to its end; of equals, the earliest."""
-        done = [entry for entry in self.search(row, fold) if entry.state == "done"]
-        return max(done, key=lambda entry: entry.curve.objective() or 0.0, default=None)
+    def winner(self, row: Row, fold: int, place: int = 0) -> Entry | None:
+        """The best search trial so far that ran to its end, or the one `place` behind it.
 
-    def chosen_params(self, row: Row, fold: int) -> Params | None:
+        Of equals the earliest leads, and past the last the count starts again.
+        """
+        done = [entry for entry in self.search(row, fold) if entry.state == "done"]
+        done.sort(key=lambda entry: -(entry.curve.objective() or 0.0))
+        return done[place % len(done)] if done else None
+
+    def chosen_params(self, row: Row, fold: int, place: int = 0) -> Params | None:
         """What the row's finals train with, or None while its search has no winner."""
         if row.parent:
-            inherited = self.chosen_params(self.definition.row(row.parent), fold)
+            inherited = self.chosen_params(self.definition.row(row.parent), fold, place + row.place)
             return None if inherited is None else inherited | row.params
         if not self.definition.is_searched(row):
             return row.params
-        winner = self.winner(row, fold)
+        winner = self.winner(row, fold, place)
         return winner.spec.params if winner else None
 
     def finals(self, row: Row, fold: int) -> list[Entry]:

@@ -29,6 +29,9 @@ class Row(Frozen):
     space: Space = {}
     parent: str | None = None
     """The row whose winner this one repeats, with `params` changed."""
+    place: int = 0
+    """Above 0, the row repeats its parent's trial that is that far behind the winner. Such a row
+    is a member of an ensemble, and has no line of its own."""
     grid: str | None = None
     """The grid that this row is a point of. Points are reported, but never ranked."""
 
@@ -77,6 +80,10 @@ class SweepDefinition(Record):
         fixed = {name: value for name, value in row.params.items() if name not in row.space}
         recipe = row.model_dump(mode="json", exclude={"params"})
         return digest([recipe, fixed, self.fingerprint, self.protocol, fold, self.splits[fold]])
+
+    def origin(self, row: Row) -> Row:
+        """The row whose search chooses this one's parameters."""
+        return self.origin(self.row(row.parent)) if row.parent else row
 
     def default_params(self, row: Row) -> Params:
         return self.default_params(self.row(row.parent)) | row.params if row.parent else row.params

@@ -20,7 +20,8 @@ class Feed:
         self._model, self._batcher, self._training = model, batcher, training
         recipe = model.recipe
         swaps, mirrors = (0, 1)[: 1 + recipe.swap_people], (0, 2)[: 1 + recipe.mirror]
-        self._flips = torch.tensor([s + m for m in mirrors for s in swaps] if training else [0])
+        flips = [swap + mirror for mirror in mirrors for swap in swaps]
+        self._flips = torch.tensor(flips if training or recipe.average_flips else [0])
         reusable = isinstance(model, EncodingModel) and (recipe.only_flips or not training)
         self._kept = self._encode_all() if reusable else None
 
@@ -35,17 +36,19 @@ class Feed:
     def batch_count(self) -> int:
         return math.ceil(len(self) / self._model.recipe.batch_size)
 
-    def encoded(self, places: Tensor) -> Tensor:
-        if self._training:
-            version = torch.randint(len(self._flips), places.shape)
-        else:
-            version = torch.zeros_like(places)
+    @property
+    def version_count(self) -> int:
+        """In how many swaps and mirrors each clip comes."""
+        return len(self._flips)
+
+    def encoded(self, places: Tensor, version: Tensor) -> Tensor:
         if self._kept is not None:
             return self._kept.index_select(0, (version * len(self) + places).to(self._kept.device))
         return self._encode(places, self._flips[version])
 
-    def in_order(self) -> Iterator[Tensor]:
-        return map(self.encoded, self.batches_of(torch.arange(len(self))))
+    def in_order(self, version: int) -> Iterator[Tensor]:
+        for places in self.batches_of(torch.arange(len(self))):
+            yield self.encoded(places, torch.full_like(places, version))
 
     def _encode(self, places: Tensor, flips: Tensor) -> Tensor:
         with torch.no_grad(), torch.autocast(self._batcher.device.type, enabled=False):
@@ -74,7 +77,8 @@ class ShuffledBatches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for places in self.feed.batches_of(torch.randperm(len(self.feed))):
-            yield self.feed.encoded(places), self.labels[places.to(self.labels.device)]
+            versions = torch.randint(self.feed.version_count, places.shape)
+            yield self.feed.encoded(places, versions), self.labels[places.to(self.labels.device)]
 
 
 def precision_of(model: Model[Any], device: torch.device) -> torch.autocast:
@@ -85,4 +89,8 @@ def score(model: Model[Any], feed: Feed, device: torch.device) -> Tensor:
     """The model's scores for every clip of the feed, on the CPU."""
     model.eval()
     with torch.no_grad(), precision_of(model, device):
-        return torch.cat([model.classify(encoded) for encoded in feed.in_order()]).float().cpu()
+        versions = [
+            torch.cat([model.classify(encoded) for encoded in feed.in_order(version)])
+            for version in range(feed.version_count)
+        ]
+    return torch.stack(versions).float().mean(0).cpu()

@@ -18,6 +18,7 @@ from geombench.core.records import digest, writer_stamp
 from geombench.data.batches import Batcher
 from geombench.results.scores import Scores
 from geombench.results.trials import Curve, Result, TrialSpec, note_test_scoring
+from geombench.training.averaging import AveragedStage
 from geombench.training.checkpoints import Checkpoint, Checkpoints, plain_weights, save_weights
 from geombench.training.environment import describe_hardware, versions
 from geombench.training.feeding import Feed, ShuffledBatches, precision_of, score
@@ -62,6 +63,8 @@ class Trial:
         with self._seeded("weights"):
             self.model = model_class(description.skeleton, len(description.classes), **spec.params)
             stages = self.model.to(placement.device).stages()
+        if share := self.model.recipe.average_weights:
+            stages[-1] = AveragedStage(stages[-1], self.model, share)
         self._schedule = [(stage, epoch) for stage in stages for epoch in range(stage.epochs)]
         self.curve = Curve(last_stage_epochs=stages[-1].epochs)
         if resume and (checkpoint := self._checkpoints.load()):
@@ -131,11 +134,10 @@ class Trial:
         self.curve = self.curve.model_copy(update=longer)
 
     def _evaluate(self) -> Tensor:
-        started = time.perf_counter()
-        logits = score(self.model, self._feed(training=False), self.placement.device)
+        started, feed = time.perf_counter(), self._feed(training=False)
+        logits = score(self.model, feed, self.placement.device)
         if not logits.isfinite().all():
             raise FloatingPointError("the scores are not finite")
-        feed = self._feed(training=False)
         self._latest_scores = logits, (time.perf_counter() - started) / len(feed)
         return logits
 
