@@ -2,7 +2,7 @@
 dataset: demo
 protocol: xsub
 trials: 4
-seeds: 2
+seeds: 3
 models:
   geomnet:
     frames: 24

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geombench.data.augmentation import Preprocessing
 from geombench.data.batches import Batcher, LooseClips
+from geombench.data.preprocessing import Preprocessing
 from geombench.data.skeletons import NTU, SBU
 
 

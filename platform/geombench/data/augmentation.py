@@ -1,35 +1,10 @@
 """What is done to a batch of resampled clips: centring, and the random changes of training."""
 
-import math
-from typing import Literal
-
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from geombench.core.records import Frozen
+from geombench.data.preprocessing import Preprocessing
 from geombench.data.skeletons import Skeleton
-
-
-class Preprocessing(Frozen):
-    """How stored clips become a model's input. The random changes apply in training only."""
-
-    frames: int = Field(64, ge=3, le=1024, description="frames that every clip is resampled to")
-    centre: Literal["clip", "first-frame", "none"] = Field(
-        "clip", description="subtract the mean of both torsos, person 1's first torso, or nothing"
-    )
-    swap_people: bool = Field(False, description="exchange the two people in half of the clips")
-    mirror: bool = Field(False, description="exchange left and right in half of the clips")
-    rotation: float = Field(0, ge=0, le=math.pi, description="largest turn about the vertical, rad")
-    tilt: float = Field(0, ge=0, le=math.pi, description="largest turn about the other axes, rad")
-    scale: float = Field(0, ge=0, lt=1, description="largest relative change of size")
-    crop: float = Field(0, ge=0, lt=1, description="largest share of a clip's duration cut off")
-    noise: float = Field(0, ge=0, description="deviation of the noise on each coordinate, m")
-
-    @property
-    def only_flips(self) -> bool:
-        """Whether training sees at most four versions of a clip."""
-        return not (self.rotation or self.tilt or self.scale or self.crop or self.noise)
 
 
 def tracked(clips: Tensor) -> Tensor:

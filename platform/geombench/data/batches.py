@@ -9,7 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from geombench.data.augmentation import Preprocessing, centre, distort, flip, tracked
+from geombench.data.augmentation import centre, distort, flip, tracked
+from geombench.data.preprocessing import Preprocessing
 from geombench.data.skeletons import Skeleton
 
 Indices = NDArray[np.int64]

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from geombench.core.records import Frozen
-from geombench.data.augmentation import Preprocessing
+from geombench.data.preprocessing import Preprocessing
 
 Value = bool | int | float | str
 Params = dict[str, Value]

@@ -3,13 +3,22 @@
 import importlib
 import pkgutil
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from geombench import models
 from geombench.core.errors import InputError, unknown
-from geombench.models.contract import Model
 
-ModelClass = type[Model[Any]]
+if TYPE_CHECKING:
+    from geombench.models.contract import Model
+
+ModelClass = type["Model[Any]"]
+
+
+def is_model(value: object) -> TypeGuard[ModelClass]:
+    # Imported here, so that reading a record does not wait for torch.
+    from geombench.models.contract import Model
+
+    return isinstance(value, type) and issubclass(value, Model)
 
 
 def builtin_models() -> dict[str, ModelClass]:
@@ -29,6 +38,5 @@ def _discover(start_at: str = "") -> Iterator[ModelClass]:
     for name in sorted(names, key=lambda name: name != start_at):
         module = importlib.import_module(f"{models.__name__}.{name}")
         for value in vars(module).values():
-            is_model = isinstance(value, type) and issubclass(value, Model)
-            if is_model and value.__module__ == module.__name__ and vars(value).get("name"):
+            if is_model(value) and value.__module__ == module.__name__ and vars(value).get("name"):
                 yield value

@@ -13,8 +13,7 @@ from typing import Self
 from geombench.core.errors import InputError, unknown
 from geombench.core.home import Home
 from geombench.core.records import Frozen, Record, digest
-from geombench.models.contract import Model
-from geombench.models.registry import ModelClass, builtin_model
+from geombench.models.registry import ModelClass, builtin_model, is_model
 
 MAX_SOURCE_BYTES = 20_000_000
 ENTRY_MODULE = "geombench_own_model"
@@ -64,7 +63,7 @@ class Source(Record):
             classes = [name for name, value in members.items() if isinstance(value, type)]
             raise InputError(f"{file}: {unknown('class', class_name, classes)}")
         found = members[class_name]
-        if not (isinstance(found, type) and issubclass(found, Model)):
+        if not is_model(found):
             raise InputError(f"{file}: {class_name} must be a subclass of geombench.Model")
         return found
 

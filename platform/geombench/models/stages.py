@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from geombench.core.errors import InputError
 from geombench.models.recipe import Recipe
 
-ParameterGroups = Iterable[nn.Parameter] | list[dict[str, Any]]
+ParameterGroups = Iterable[nn.Parameter | dict[str, Any]]
 
 MOMENTUM = 0.9
 
