@@ -107,3 +107,16 @@ def test_a_factor_that_is_not_finite_is_an_error(backend, poison):
 def test_an_indefinite_matrix_is_an_error():
     with pytest.raises(FloatingPointError, match="positive definite"):
         karcher_mean(-random_spd(4, 3))
+
+
+@each_backend
+@pytest.mark.parametrize("exponent", [-44, -39, -30, -23, -22, -21, -20, -19, 25])
+def test_gradient_scales_with_the_loss_even_where_its_square_cannot_be_held(backend, exponent):
+    """A clip that is classified with great confidence sends back gradients this small."""
+    matrices, pull = random_spd(6, 4).float().requires_grad_(), random(4, 4).float()
+    with backend():
+        mean = karcher_mean(matrices)
+    (plain,) = torch.autograd.grad(mean, matrices, pull, retain_graph=True)
+    (scaled,) = torch.autograd.grad(mean, matrices, pull * 10.0**exponent)
+    expected = plain.double() * 10.0**exponent
+    assert (scaled - expected).norm() < 1e-3 * expected.norm() + 1e-37

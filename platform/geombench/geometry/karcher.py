@@ -118,6 +118,9 @@ def _solve(hessian: Callable[[Tensor], Tensor], rest: Tensor, steps: int) -> Ten
         return (first * second).sum((-2, -1), keepdim=True)
 
     tiny = torch.finfo(rest.dtype).tiny
+    # A confident clip's gradient is so small that its square would vanish.
+    unit = rest.abs().amax((-2, -1), keepdim=True).clamp_min(tiny)
+    rest = rest / unit
     solution, direction, error = torch.zeros_like(rest), rest, inner(rest, rest)
     for _ in range(steps):
         image = hessian(direction)
@@ -125,7 +128,7 @@ def _solve(hessian: Callable[[Tensor], Tensor], rest: Tensor, steps: int) -> Ten
         solution, rest = solution + length * direction, rest - length * image
         previous, error = error, inner(rest, rest)
         direction = rest + error / previous.clamp_min(tiny) * direction
-    return symmetrise(solution)
+    return unit * symmetrise(solution)
 
 
 def _near_exponential(matrix: Tensor) -> Tensor:

@@ -30,8 +30,8 @@ class GeomNetRecipe(Recipe):
     clusters: int = Field(180, ge=2, le=4096, description="K-means clusters a body part, L")
     features: int = Field(9, ge=1, le=32, description="outputs of the convolution, d")
     manifold_lr: float = Field(1e-3, gt=0, description="learning rate of weights on manifolds")
-    cluster_ridge: float = Field(1e-2, gt=0, description="added to each cluster's variances, m²")
-    tangent_ridge: float = Field(1e-3, gt=0, description="added to the tangents' variances")
+    cluster_ridge: float = Field(1e-2, ge=1e-5, description="added to cluster variances, m²")
+    tangent_ridge: float = Field(1e-3, ge=1e-6, description="added to tangent variances")
     transport: bool = Field(True, description="carry the tangents to a learned point")
     triangular_map: bool = Field(True, description="multiply by a learned triangular matrix")
 

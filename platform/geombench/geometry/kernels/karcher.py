@@ -43,6 +43,7 @@ _STEP_ACCURACY, _GRADIENT_ACCURACY = 0.02, 5e-5
 """The relative residuals at which conjugate gradients stop."""
 _MOST_SOLVER_STEPS = 30
 _SQUARINGS = 5
+_TINY = 1e-36
 
 
 @routine
@@ -67,15 +68,20 @@ def _add_curved(weight: Array, vectors: Array, curvature: Array, work: Array, ou
 
 @routine
 def _solve(weights: Array, vectors: Array, curvature: Array, rest: Array, accuracy: float) -> Array:
-    """X with H[X] = `rest`, by conjugate gradients. `rest` is used up."""
+    """X with H[X] = `rest`, by conjugate gradients. `rest` is rescaled, and used up."""
     one, size = splat(1), len(rest)
     work = zeros((5, size, size), one)
     solution, direction, image = work[2], work[3], work[4]
+    unit = splat(_TINY)
+    for a in range(size):
+        for b in range(size):
+            unit += where(rest[a, b] < 0, 0 - rest[a, b], rest[a, b])
+    assign(1 / unit, rest, rest)
     assign(one, rest, direction)
     error = inner(rest, rest)
     enough = total(error) * accuracy * accuracy
     for _ in range(_MOST_SOLVER_STEPS):
-        if not total(error) > enough:
+        if not total(error) > enough + _TINY:
             break
         assign(splat(0), direction, image)
         for block in range(len(weights)):
@@ -87,6 +93,7 @@ def _solve(weights: Array, vectors: Array, curvature: Array, rest: Array, accura
         combine(one, rest, 0 - length, image, rest)
         previous, error = error, inner(rest, rest)
         combine(one, rest, error / previous, direction, direction)
+    assign(unit, solution, solution)
     return solution
 
 
