@@ -7,7 +7,8 @@ from torch import Tensor
 
 from geombench.geometry.backend import kernels_take, require_shape
 from geombench.geometry.gaussians import gaussian_factor
-from geombench.geometry.kernels import clusters as compiled
+from geombench.geometry.kernels.gaussians import ClusterFactors
+from geombench.geometry.kernels.kmeans import kmeans as compiled_kmeans
 from geombench.geometry.spectral import identity_like
 
 KMEANS_STEPS = 10
@@ -26,7 +27,7 @@ def kmeans(points: Tensor, clusters: int, steps: int = KMEANS_STEPS) -> Tensor:
         raise ValueError("K-means needs at least one point, one cluster and one step")
     firsts = _evenly_spaced(count, clusters, points.device)
     if kernels_take(points):
-        return compiled.kmeans(points, firsts, steps)
+        return compiled_kmeans(points, firsts, steps)
     pieces = points.split(max(_MOST_SCORES // (count * clusters), 1))
     return torch.cat([_lloyd(piece, piece[:, firsts], steps) for piece in pieces])
 
@@ -67,7 +68,7 @@ def cluster_factors(
     if k < 0:
         raise ValueError(f"k must be 0 or more, not {k}")
     if kernels_take(points):
-        return compiled.ClusterFactors.apply(points, labels.long(), clusters, k, ridge)
+        return ClusterFactors.apply(points, labels.long(), clusters, k, ridge)
     features = points.shape[-1]
     kept, labels = (labels >= 0).unsqueeze(-1).to(points.dtype), labels.long().clamp_min(0)
     counts = _sum_by_label(kept, labels, clusters)
