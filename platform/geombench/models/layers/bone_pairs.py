@@ -1,0 +1,64 @@
+"""A pose as a point of a Lie group: where each bone lies, seen from each other bone."""
+
+import torch
+from torch import Tensor, nn
+
+from geombench.data.augmentation import tracked
+from geombench.data.skeletons import PEOPLE, Skeleton
+from geombench.geometry.rotations import TINY, arc_from_x, rotate_back
+
+
+def ordered_pairs(skeleton: Skeleton) -> Tensor:
+    """(2, pairs) of both people's bones. The second half is the first, reversed."""
+    bones = PEOPLE * len(skeleton.bones)
+    forwards = torch.triu_indices(bones, bones, 1)
+    return torch.cat([forwards, forwards.flip(0)], 1)
+
+
+class BonePairs(nn.Module):
+    """For each pair, moves the first bone to the origin along x, and looks at the second.
+
+    Results are shaped (components, pairs, batch, frames). A pair with an unseen joint is at rest.
+    """
+
+    pairs: Tensor
+    ends: Tensor
+
+    def __init__(self, skeleton: Skeleton, pairs: Tensor) -> None:
+        super().__init__()
+        self.skeleton = skeleton
+        bones = torch.tensor(skeleton.bones).T
+        ends = torch.cat([bones + person * len(skeleton.joints) for person in range(PEOPLE)], 1)
+        self.register_buffer("ends", ends, persistent=False)
+        self.register_buffer("pairs", pairs)
+
+    def rotations(self, clips: Tensor) -> Tensor:
+        """The shortest turn from the first bone to the second."""
+        _, bones, turns, seen = self._bones(clips)
+        return arc_from_x(rotate_back(turns, bones.index_select(1, self.pairs[1]) * seen))
+
+    def shifts(self, clips: Tensor) -> Tensor:
+        """Where the second bone starts."""
+        starts, _, turns, seen = self._bones(clips)
+        first, second = (starts.index_select(1, side) for side in self.pairs)
+        return rotate_back(turns, (second - first) * seen)
+
+    def _bones(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Each bone's start and vector; each pair's first rotation, and whether it was seen."""
+        joints = torch.cat([self._lined_up(clips), tracked(clips)], -1).flatten(2, 3)
+        joints = joints.permute(3, 2, 0, 1).contiguous()
+        tips, starts = (joints.index_select(1, end) for end in self.ends)
+        bones, seen = tips[:3] - starts[:3], tips[3] * starts[3]
+        first, second = self.pairs
+        turns = arc_from_x(bones).index_select(1, first)
+        return starts[:3], bones, turns, seen.index_select(0, first) * seen.index_select(0, second)
+
+    def _lined_up(self, clips: Tensor) -> Tensor:
+        """Turned about the vertical, which becomes y, until x leads from person 1 to person 2."""
+        clips = clips.roll(1 - self.skeleton.up_axis, -1)
+        torsos = clips[..., self.skeleton.centre, :]
+        towards = (torsos.diff(dim=2) * tracked(torsos).prod(2, keepdim=True)).sum(1, keepdim=True)
+        heading = torch.atan2(towards[..., 2:], towards[..., :1] + TINY)
+        cos, sin = heading.cos(), heading.sin()
+        x, y, z = clips.unbind(-1)
+        return torch.stack([cos * x + sin * z, y, cos * z - sin * x], -1)

@@ -1,0 +1,71 @@
+"""Layers that take SPD matrices to SPD matrices."""
+
+import geoopt
+import torch
+from torch import Tensor, nn
+
+from geombench.geometry.spd import SPD, congruence, expmap, geodesic, logmap
+from geombench.geometry.spectral import floor_eigenvalues, identity_like, rsqrtm, sqrtm
+
+
+def clears(matrices: Tensor, floor: float) -> bool:
+    """Whether every eigenvalue is above `floor`, at a fraction of the cost of finding them."""
+    shifted = matrices.detach() - floor * identity_like(matrices)
+    return not torch.linalg.cholesky_ex(shifted).info.any()
+
+
+class BiMap(nn.Module):
+    """Wᵀ X W, where W has orthonormal columns."""
+
+    def __init__(self, inputs: int, outputs: int, dtype: torch.dtype | None = None) -> None:
+        super().__init__()
+        start = nn.init.orthogonal_(torch.empty(inputs, outputs, dtype=dtype))
+        self.weight = geoopt.ManifoldParameter(
+            start.contiguous(), manifold=geoopt.Stiefel(canonical=False)
+        )
+
+    def forward(self, matrices: Tensor) -> Tensor:
+        return bilinear(matrices, self.weight)
+
+
+def bilinear(matrices: Tensor, weight: Tensor) -> Tensor:
+    """Wᵀ X W for symmetric X. With W on the right both times, a batch is two plain products."""
+    return (matrices @ weight).mT.contiguous() @ weight
+
+
+class ReEig(nn.Module):
+    """Raises every eigenvalue below `floor` to it."""
+
+    def __init__(self, floor: float) -> None:
+        super().__init__()
+        self.floor = floor
+
+    def forward(self, matrices: Tensor) -> Tensor:
+        return matrices if clears(matrices, self.floor) else floor_eigenvalues(matrices, self.floor)
+
+
+class RiemannianBatchNorm(nn.Module):
+    """Carries a batch from its mean to a learned one (Brooks et al., 2019).
+
+    The mean is one Karcher step from the arithmetic mean and, as in the authors' code, passes
+    no gradient. Evaluation uses a running mean.
+    """
+
+    running_mean: Tensor
+
+    def __init__(self, size: int, momentum: float = 0.1, dtype: torch.dtype | None = None) -> None:
+        super().__init__()
+        self.momentum = momentum
+        self.bias = geoopt.ManifoldParameter(torch.eye(size, dtype=dtype), manifold=SPD())
+        self.register_buffer("running_mean", torch.eye(size, dtype=dtype))
+
+    def forward(self, matrices: Tensor) -> Tensor:
+        mean = self._track_mean(matrices) if self.training else self.running_mean
+        return congruence(sqrtm(self.bias) @ rsqrtm(mean), matrices)
+
+    @torch.no_grad()
+    def _track_mean(self, matrices: Tensor) -> Tensor:
+        start = matrices.mean(0)
+        mean = expmap(start, logmap(start, matrices).mean(0))
+        self.running_mean.copy_(geodesic(self.running_mean, mean, self.momentum))
+        return mean

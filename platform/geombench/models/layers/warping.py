@@ -1,0 +1,76 @@
+"""Dynamic time warping and the Fourier temporal pyramid, for curves (batch, frames, size)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+def match_frames(template: Tensor, curves: Tensor) -> Tensor:
+    """For each frame of the template, the closest frame that a curve's cheapest path gives it."""
+    squares = torch.linalg.vector_norm(curves, dim=2, keepdim=True).square()
+    costs = squares + template.square().sum(1) - 2 * curves @ template.T
+    return _closest_on_path(costs.permute(2, 0, 1).contiguous().double())
+
+
+def _closest_on_path(costs: Tensor) -> Tensor:
+    """Costs are (template frames, batch, curve frames).
+
+    A path enters a row at some column and then only moves right, so with running sums a whole
+    row of the table is one running minimum.
+    """
+    _, batch, frames = costs.shape
+    columns = torch.arange(frames, device=costs.device)
+    totals = costs.new_full((batch, 1 + frames), math.inf)
+    totals[:, 0] = 0
+    steps = []
+    for cost in costs:
+        diagonal, above, run = totals[:, :-1], totals[:, 1:], cost.cumsum(1)
+        cheapest, entries = (torch.minimum(diagonal, above) - run + cost).cummin(1)
+        steps.append((entries, columns - (diagonal <= above).long()))
+        totals = nn.functional.pad(cheapest + run, (1, 0), value=math.inf)
+    last, matches = columns[-1:].expand(batch, 1), []
+    for cost, (entries, origins) in zip(costs.flip(0), reversed(steps), strict=True):
+        first = entries.gather(1, last)
+        matches.append(cost.masked_fill((columns < first) | (columns > last), math.inf).argmin(1))
+        last = origins.gather(1, first).clamp_min(0)
+    return torch.stack(matches[::-1], 1)
+
+
+def warp(curves: Tensor, matches: Tensor, rows: Tensor | None = None) -> Tensor:
+    """The matched frames of all curves, or of those in `rows`."""
+    if rows is None:
+        rows = torch.arange(len(curves), device=curves.device)
+    frames = rows[:, None] * curves.shape[1] + matches.index_select(0, rows)
+    return curves.flatten(0, 1).index_select(0, frames.flatten()).unflatten(0, frames.shape)
+
+
+def nominal_curve(curves: Tensor, rounds: int) -> Tensor:
+    """Starts from the first curve; each round warps all curves to it and takes their mean."""
+    template = curves[0]
+    for _ in range(rounds):
+        previous, template = template, warp(curves, match_frames(template, curves)).mean(0)
+        if torch.equal(previous, template):
+            break
+    return template
+
+
+class FourierPyramid(nn.Module):
+    """The lowest quarter of the spectrum of 1, 2, 4, ... segments, each padded to full length."""
+
+    waves: Tensor
+
+    def __init__(self, frames: int, levels: int) -> None:
+        super().__init__()
+        kept = max(frames // 4, 1)
+        waves = torch.fft.fft(torch.eye(frames))[:kept]
+        waves[1:] *= 2
+        # Moving a segment to the start would change only phases, so a mask does for the padding.
+        parts = [torch.eye(frames).tensor_split(2**level) for level in range(levels)]
+        waves = torch.cat([waves * part.sum(0) for level in parts for part in level])
+        self.coefficients = len(waves)
+        self.register_buffer("waves", torch.cat([waves.real, waves.imag]), persistent=False)
+
+    def forward(self, curves: Tensor) -> Tensor:
+        waves = self.waves.expand(len(curves), -1, -1)
+        return torch.hypot(*torch.bmm(waves, curves).chunk(2, 1)).flatten(1)
