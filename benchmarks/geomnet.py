@@ -20,7 +20,7 @@ CORNERS = (
     *(replace(case, batch=batch) for case in (_SMALL, _WIDE) for batch in (1, 8, 256)),
     replace(_SMALL, k_prime=10),
     replace(_SMALL, frames=300),
-    replace(_SMALL, clusters=360),
+    replace(_SMALL, k=1, clusters=360),  # With k=0, lone points all embed as the identity.
     replace(_SMALL, skeleton="ntu", batch=4, frames=300, clusters=360),
     replace(_WIDE, skeleton="ntu", batch=4, frames=300),
     replace(_WIDE, batch=2, clusters=360),

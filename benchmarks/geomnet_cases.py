@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.harness import Settings, real_data, relative_difference
-from geombench.data.augmentation import Preprocessing
+from geombench.data.preprocessing import Preprocessing
 from geombench.data.batches import Batcher, LooseClips
 from geombench.data.generated import generate_clip
 from geombench.data.readers import read_clip
