@@ -11,7 +11,7 @@ from benchmarks.textbook_st_gcn import TextbookSTGCN, copy_weights
 from geombench.models.st_gcn import STGCN
 
 CLASSES = 60
-TOLERANCES = {"float32": 1e-3, "bfloat16": 5e-2}
+TOLERANCES = {"float32": 1e-3, "bfloat16": 2e-2}
 
 
 def twins(settings: Settings, dropout: float) -> tuple[STGCN, TextbookSTGCN]:
@@ -60,7 +60,7 @@ def training_step(settings: Settings, batch: int) -> Iterator[Row]:
     steps = [stepper(ours, clips, precision) for precision in TOLERANCES]
     peer_seconds, *seconds = interleaved(settings, peer, *steps)
     peer_bytes = peak_tensor_bytes(settings, peer)
-    gaps = differences(settings, clips[:2, :60])
+    gaps = differences(settings, clips)
     for precision, step, our_seconds, gap in zip(TOLERANCES, steps, seconds, gaps, strict=True):
         yield Row(
             f"ST-GCN step, NTU, batch {batch}, {precision}",

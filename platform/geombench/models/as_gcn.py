@@ -100,7 +100,9 @@ class ASGCN(Model[ASGCNRecipe]):
     name = "as-gcn"
     citation = "Li et al., Actional-Structural Graph Convolutional Networks, CVPR 2019"
     milestones = (40 / 90, 60 / 90, 80 / 90)
-    recipes = {"sbu": SMALL | {"dropout": 0.0, "hops": 2, "link_epochs": 1, "link_lr": 5e-3}}
+    recipes = {
+        "sbu": SMALL | {"dropout": 0.0, "epochs": 28, "hops": 2, "link_epochs": 1, "link_lr": 5e-3}
+    }
     search_space = STGCNBase.search_space | {"hops": Range(low=1, high=4)}
 
     def build(self) -> None:

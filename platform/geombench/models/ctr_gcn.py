@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from geombench.models.contract import Model
 from geombench.models.graph_recipe import SEARCH_SPACE, SHARED, SMALL, GraphRecipe
 from geombench.models.layers.graph_blocks import (
-    Convolution,
     InputNorm,
     MultiScaleConvolution,
     as_features,
@@ -18,6 +17,7 @@ from geombench.models.layers.graph_blocks import (
     shortcut,
 )
 from geombench.models.layers.graphs import directed_subsets
+from geombench.models.layers.time_convolution import Convolution
 from geombench.models.streams import Stream, StreamRecipe
 
 REDUCTION = 8
@@ -65,9 +65,9 @@ class RefinedGraphConvolution(nn.Module):
         return (weights @ relations).unflatten(3, (joints, joints))
 
     def forward(self, features: Tensor) -> Tensor:
-        values = self.values(features).contiguous().unflatten(1, (len(self.graph), -1))
-        mixed = (values @ self.channel_graphs(features)).sum(1)
-        return mixed.to(values.dtype).contiguous(memory_format=torch.channels_last)
+        values = self.values(features).unflatten(1, (len(self.graph), -1))
+        mixed = torch.einsum("nkcts,nkcsv->nctv", values, self.channel_graphs(features))
+        return mixed.contiguous(memory_format=torch.channels_last)
 
 
 class RefinedBlock(nn.Module):
@@ -97,7 +97,19 @@ class CTRGCN(Model[CTRGCNRecipe]):
     name = "ctr-gcn"
     citation = "Chen et al., Channel-wise Topology Refinement Graph Convolution, ICCV 2021"
     milestones = (35 / 65, 55 / 65)
-    recipes = {"sbu": SMALL | {"rotation": 0.0, "tilt": 0.0, "crop": 0.0}}
+    recipes = {
+        "sbu": SMALL
+        | {
+            "width": 12,
+            "frames": 8,
+            "tilt": 0.0,
+            "swap_people": False,
+            "mirror": False,
+            "epochs": 24,
+            "batch_size": 8,
+            "lr": 1.5e-2,
+        }
+    }
     search_space = SEARCH_SPACE
 
     def build(self) -> None:

@@ -40,11 +40,11 @@ class STGCNBase(Model[R]):
         return spatial_subsets(self.skeleton)
 
     def build(self) -> None:
-        recipe, graph, joints = self.recipe, self.subsets(), len(self.skeleton.joints)
+        recipe, graph = self.recipe, self.subsets()
         shapes = list(block_shapes(recipe.width, recipe.width, recipe.depth))
         self.nodes = graph.shape[-1]
         self.stream = Stream(self.skeleton, recipe.stream)
-        self.input_norm = InputNorm(joints, each_person=self.nodes > joints)
+        self.input_norm = InputNorm(len(self.skeleton.joints), each_person=False)
         self.blocks = nn.Sequential(
             GraphBlock(graph, (3, recipe.width, 1), recipe.kernel, residual=False),
             *(GraphBlock(graph, shape, recipe.kernel, recipe.dropout) for shape in shapes),
@@ -61,4 +61,4 @@ class STGCN(STGCNBase[STGCNRecipe]):
 
     name = "st-gcn"
     citation = "Yan, Xiong and Lin, Spatial Temporal Graph Convolutional Networks, AAAI 2018"
-    recipes = {"sbu": SMALL | {"dropout": 0.0}}
+    recipes = {"sbu": SMALL | {"dropout": 0.0, "epochs": 60}}

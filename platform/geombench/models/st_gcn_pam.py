@@ -19,7 +19,9 @@ class STGCNPAM(STGCNBase[PairwiseRecipe]):
 
     name = "st-gcn-pam"
     citation = "Yang, Setyoko, Tampubolon and Hua, Pairwise Adjacency Matrix on ST-GCN, ICIP 2020"
-    recipes = {"sbu": SMALL | {"dropout": 0.0}}
+    recipes = {
+        "sbu": SMALL | {"dropout": 0.0, "epochs": 50, "width": 24, "lr": 2e-2, "rotation": 0.1}
+    }
     search_space = STGCNBase.search_space | {"links": ("pp", "cp", "pcp")}
 
     def subsets(self) -> Tensor:

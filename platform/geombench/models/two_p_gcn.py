@@ -92,7 +92,7 @@ class TwoPersonGCN(Model[TwoPersonRecipe]):
 
     name = "2p-gcn"
     citation = "Li et al., Two-person Graph Convolutional Network, IEEE TCSVT 2023"
-    recipes = {"sbu": SMALL | {"variant": "sbu", "swap_people": False, "crop": 0.0}}
+    recipes = {"sbu": SMALL | {"variant": "sbu", "frames": 8, "swap_people": False}}
     search_space = SEARCH_SPACE
 
     def build(self) -> None:

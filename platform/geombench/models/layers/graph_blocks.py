@@ -10,6 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from geombench.data.skeletons import PEOPLE
+from geombench.models.layers.node_mixing import mix_densely, mix_sparsely
+from geombench.models.layers.pieces import in_pieces
+from geombench.models.layers.time_convolution import Convolution
 
 STAGES = 3
 BYTE_VALUES = 256
@@ -45,33 +48,6 @@ class InputNorm(nn.BatchNorm1d):
         return super().forward(clips.reshape(-1, self.num_features)).view_as(clips)
 
 
-class Convolution(nn.Conv2d):
-    """Over frames. It has no bias unless asked, because a batch norm nearly always follows."""
-
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        kernel: int = 1,
-        stride: int = 1,
-        dilation: int = 1,
-        *,
-        bias: bool = False,
-    ) -> None:
-        padding = (dilation * (kernel // 2), 0)
-        super().__init__(
-            inputs, outputs, (kernel, 1), (stride, 1), padding, (dilation, 1), bias=bias
-        )
-
-    def forward(self, features: Tensor) -> Tensor:
-        # Dilating along the nodes, where the kernel has one tap, changes no number. It makes torch
-        # call oneDNN for 1×1 kernels too, where it would call MKL: half as fast on AMD processors.
-        dilation = (self.dilation[0], 2 if features.is_cpu else 1)
-        return nn.functional.conv2d(
-            features, self.weight, self.bias, self.stride, self.padding, dilation
-        )
-
-
 class Dropout(nn.Dropout):
     """Spends one random byte on each number, so the rate is rounded down to a multiple of 1/256."""
 
@@ -104,11 +80,14 @@ class GraphConvolution(nn.Module):
     """
 
     graph: Tensor
+    links: Tensor
 
     def __init__(self, graph: Tensor, inputs: int, outputs: int, clip_subsets: int = 0) -> None:
         super().__init__()
         subsets, bound = len(graph) + clip_subsets, inputs**-0.5
         self.register_buffer("graph", graph, persistent=False)
+        links = graph.permute(2, 0, 1).flatten(0, 1).nonzero().T.contiguous()
+        self.register_buffer("links", links, persistent=False)
         self.mask = nn.Parameter(torch.ones_like(graph))
         self.projection = Convolution(subsets * inputs, outputs)
         nn.init.uniform_(self.projection.weight, -bound, bound)
@@ -116,16 +95,22 @@ class GraphConvolution(nn.Module):
 
     def forward(self, features: Tensor, clip_graphs: Tensor | None = None) -> Tensor:
         """`clip_graphs` is (batch, clip subsets, source, target)."""
-        batch, channels, frames, nodes = features.shape
-        graph = (self.graph * self.mask)[None]
+        batches = [features] if clip_graphs is None else [features, clip_graphs]
+        return in_pieces(self._convolve, *batches, growth=len(self.bias), recompute=True)
+
+    def _convolve(self, features: Tensor, clip_graphs: Tensor | None = None) -> Tensor:
+        graph, rows = (self.graph * self.mask)[None], features.movedim(1, 3)
         if clip_graphs is not None:
-            graph = torch.cat([graph.expand(batch, -1, -1, -1), clip_graphs], 1)
+            graph = torch.cat([graph.expand(len(rows), -1, -1, -1), clip_graphs], 1)
         by_target = graph.permute(0, 3, 1, 2)
-        mixers = by_target.flatten(1, 2).to(features.dtype)[:, None].expand(batch, frames, -1, -1)
-        mixed = mixers.flatten(0, 1).bmm(features.movedim(1, 3).reshape(-1, nodes, channels))
-        outputs = self.projection(mixed.view(batch, frames, nodes, -1).movedim(3, 1))
+        if clip_graphs is None and rows.is_cpu and rows.dtype == torch.float32:
+            mixed = mix_sparsely(rows, by_target.flatten(0, 2), self.links)
+        else:
+            mixed = mix_densely(rows, by_target.flatten(1, 2))
+        outputs = self.projection(mixed.view(*rows.shape[:3], -1).movedim(3, 1))
         # The papers' bias is mixed too, so it differs by node and outlives the batch norm.
-        return outputs.add_((by_target.sum(3) @ self.bias).mT[:, :, None])
+        bias = by_target.sum(3) @ self.bias
+        return (outputs.movedim(1, 3) + bias[:, None]).movedim(3, 1)
 
 
 class GraphBlock(nn.Module):

@@ -68,8 +68,10 @@ def pairwise_subsets(skeleton: Skeleton, links: Links) -> Tensor:
     if links != "pp":
         across[hub(skeleton)] = across[:, hub(skeleton)] = 1
     same = torch.eye(PEOPLE)
-    between = column_normalised(torch.kron(1 - same, across))
-    return torch.cat([torch.kron(same, spatial_subsets(skeleton)), between[None]])
+    within = torch.kron(same, spatial_subsets(skeleton).sign())
+    subsets = torch.cat([within, torch.kron(1 - same, across)[None]])
+    # Normalised alone, the fourth subset would weigh as much as a joint's own body, and drown it.
+    return subsets / subsets.sum((0, 1))
 
 
 def two_person_subsets(skeleton: Skeleton) -> Tensor:
