@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.harness import Settings, real_data, relative_difference
-from geombench.data.preprocessing import Preprocessing
 from geombench.data.batches import Batcher, LooseClips
 from geombench.data.generated import generate_clip
+from geombench.data.preprocessing import Preprocessing
 from geombench.data.readers import read_clip
 from geombench.data.skeletons import find_skeleton
 from geombench.geometry.backend import portable
