@@ -13,15 +13,14 @@ from geombench.geometry.cholesky import Cholesky, lower_product
 from geombench.geometry.clusters import cluster_factors, kmeans
 from geombench.geometry.gram import cholesky_of_gram, vectorised_log_of_gram
 from geombench.geometry.karcher import centre
-from geombench.geometry.spd import SPD, vectorise_congruences
-from geombench.geometry.spectral import identity_like, rsqrtm, symmetrise
+from geombench.geometry.spd import SPD, vectorise, vectorise_congruences
+from geombench.geometry.spectral import identity_like, logm, rsqrtm, symmetrise
 from geombench.models.contract import Model
+from geombench.models.layers.mixed_convolution import Partition, body_parts, side_inputs
 from geombench.models.layers.skeleton_convolution import SkeletonConvolution
+from geombench.models.layers.spd import RiemannianBatchNorm
 from geombench.models.recipe import Params, Range, Recipe, Space
 from geombench.models.stages import ParameterGroups
-
-PARTS = 2
-"""Arms and legs, each of both people."""
 
 
 class GeomNetRecipe(Recipe):
@@ -34,6 +33,13 @@ class GeomNetRecipe(Recipe):
     tangent_ridge: float = Field(1e-3, ge=1e-6, description="added to tangent variances")
     transport: bool = Field(True, description="carry the tangents to a learned point")
     triangular_map: bool = Field(True, description="multiply by a learned triangular matrix")
+
+    # The paper has none of these.
+    bones: float = Field(0, ge=0, description="gain of bone vectors as a further input")
+    motion: float = Field(0, ge=0, description="gain of each joint's step as a further input")
+    partner: float = Field(0, ge=0, description="gain of the offsets from the other person")
+    partition: Partition = Field("limbs", description="the body parts that are described apart")
+    batch_norm: bool = Field(False, description="Riemannian batch norm before the last logarithm")
 
     epochs: int = Field(600, ge=1, description=Recipe.model_fields["epochs"].description)
     batch_size: int = Field(256, ge=1, description=Recipe.model_fields["batch_size"].description)
@@ -68,31 +74,40 @@ class GeomNet(Model[GeomNetRecipe]):
         recipe = self.recipe
         size = recipe.features + recipe.k
         group_size = size * (size + 1) // 2 + recipe.k_prime
-        self.convolution = SkeletonConvolution(self.skeleton, recipe.features)
-        self.transport_target = _identities(size, SPD()) if recipe.transport else None
-        self.triangular = _identities(group_size, Cholesky()) if recipe.triangular_map else None
-        self.classifier = nn.Linear(PARTS * group_size * (group_size + 1) // 2, self.classes)
+        parts = body_parts(self.skeleton, recipe.partition)
+        self.part_count = count = len(parts)
+        self.convolution = SkeletonConvolution(self.skeleton, recipe.features, parts)
+        gains = {"bones": recipe.bones, "motion": recipe.motion, "partner": recipe.partner}
+        self.side_inputs = side_inputs(self.skeleton, recipe.features, parts, **gains)
+        self.transport_target = _identities(count, size, SPD()) if recipe.transport else None
+        self.triangular = (
+            _identities(count, group_size, Cholesky()) if recipe.triangular_map else None
+        )
+        self.norms = nn.ModuleList(
+            RiemannianBatchNorm(group_size, dtype=torch.float64) for _ in parts if recipe.batch_norm
+        )
+        self.classifier = nn.Linear(count * group_size * (group_size + 1) // 2, self.classes)
         nn.init.zeros_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
 
     def parameter_groups(self) -> ParameterGroups:
-        bound = [w for w in (self.transport_target, self.triangular) if w is not None]
-        return [
-            {"params": [*self.convolution.parameters(), *self.classifier.parameters()]},
-            {"params": bound, "lr": self.recipe.manifold_lr},
-        ]
+        bound = [w for w in self.parameters() if isinstance(w, geoopt.ManifoldParameter)]
+        free = [w for w in self.parameters() if not isinstance(w, geoopt.ManifoldParameter)]
+        return [{"params": free}, {"params": bound, "lr": self.recipe.manifold_lr}]
 
     def forward(self, clips: Tensor, labels: Sequence[Tensor] | None = None) -> Tensor:
         """Class scores. `labels`, shaped as `cluster` gives them, take the place of K-means."""
         with torch.autocast(clips.device.type, enabled=False):
             points = self.convolution(clips)
+            for side_input in self.side_inputs:
+                points = side_input(clips, points)
             if labels is not None:
                 self._check_labels(labels, points)
             description = self.describe(points, labels or self.cluster(points))
         return self.classifier(description)
 
     def cluster(self, points: Sequence[Tensor]) -> list[Tensor]:
-        """For the arms and for the legs, each point's cluster as (batch, points)."""
+        """For each body part, each point's cluster as (batch, points)."""
         return [kmeans(part, self.recipe.clusters) for part in points]
 
     def describe(self, points: Sequence[Tensor], labels: Sequence[Tensor]) -> Tensor:
@@ -113,16 +128,24 @@ class GeomNet(Model[GeomNetRecipe]):
         group = self._embed(whitener, cholesky_of_gram(tangents.mT, scale, recipe.tangent_ridge))
         if self.triangular is not None:
             group = lower_product(group, self.triangular)
-        description = vectorised_log_of_gram(group).view(len(points[0]), -1)
+        description = self._flatten(group).view(len(points[0]), -1)
         if not math.isfinite(description.detach().sum()):
             raise FloatingPointError("GeomNet's description of a clip is not finite")
         return description
+
+    def _flatten(self, group: Tensor) -> Tensor:
+        """Eq. 28."""
+        if not self.norms:
+            return vectorised_log_of_gram(group)
+        factors = group.double().unflatten(0, (-1, self.part_count)).unbind(1)
+        normed = [norm(part @ part.mT) for norm, part in zip(self.norms, factors, strict=True)]
+        return vectorise(logm(torch.stack(normed, 1))).to(group.dtype)
 
     def _carrier(self, whitener: Tensor) -> Tensor:
         """C, where C·log(W P Wᵀ)·Cᵀ is P's tangent (Eq. 6) after any transport (Eq. 9)."""
         if self.transport_target is None:
             return torch.linalg.inv_ex(whitener).inverse
-        doubles = whitener.double().unflatten(0, (-1, PARTS))
+        doubles = whitener.double().unflatten(0, (-1, self.part_count))
         half = symmetrise(self.transport_target.double()) @ doubles.mT
         return (half @ rsqrtm(doubles @ half)).flatten(0, 1).to(whitener.dtype)
 
@@ -139,13 +162,13 @@ class GeomNet(Model[GeomNetRecipe]):
     def _check_labels(self, labels: Sequence[Tensor], points: Sequence[Tensor]) -> None:
         shapes = [tuple(part.shape[:2]) for part in points]
         if [tuple(part.shape) for part in labels] != shapes:
-            raise ValueError(f"labels must be one tensor for arms and one for legs, of {shapes}")
+            raise ValueError(f"labels must be one tensor for each body part, of {shapes}")
         if any(((part < 0) | (part >= self.recipe.clusters)).any() for part in labels):
             raise ValueError(f"labels must count from 0 to {self.recipe.clusters - 1}")
 
 
-def _identities(size: int, manifold: geoopt.Manifold) -> geoopt.ManifoldParameter:
-    return geoopt.ManifoldParameter(torch.eye(size).repeat(PARTS, 1, 1), manifold=manifold)
+def _identities(count: int, size: int, manifold: geoopt.Manifold) -> geoopt.ManifoldParameter:
+    return geoopt.ManifoldParameter(torch.eye(size).repeat(count, 1, 1), manifold=manifold)
 
 
 def _as_sets(parts: Sequence[Tensor], filler: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The device that a trial runs on, and the versions that it runs with."""
 
+import ctypes
 import os
 import platform
 import shutil
@@ -49,6 +50,15 @@ def machine_has_gpu() -> bool:
         return True
     tool = shutil.which("nvidia-smi")
     return tool is not None and b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True).stdout
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc gives each step's freed tensors back to the system, and faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
 
 
 def describe_hardware(device: torch.device, threads: int, gpu_share: float) -> Hardware:

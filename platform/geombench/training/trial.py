@@ -20,7 +20,7 @@ from geombench.results.scores import Scores
 from geombench.results.trials import Curve, Result, TrialSpec, note_test_scoring
 from geombench.training.averaging import AveragedStage
 from geombench.training.checkpoints import Checkpoint, Checkpoints, plain_weights, save_weights
-from geombench.training.environment import describe_hardware, versions
+from geombench.training.environment import describe_hardware, keep_freed_memory, versions
 from geombench.training.feeding import Feed, ShuffledBatches, precision_of, score
 from geombench.training.specs import open_dataset_of, revision_of
 
@@ -45,6 +45,7 @@ class Trial:
     def __init__(
         self, home: Home, spec: TrialSpec, placement: Placement, *, resume: bool = True
     ) -> None:
+        keep_freed_memory()
         self.home, self.spec, self.placement = home, spec, placement
         self.hardware = describe_hardware(placement.device, placement.threads, placement.gpu_share)
         self.divergence: str | None = None

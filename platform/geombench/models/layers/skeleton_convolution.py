@@ -11,10 +11,10 @@ TAPS = 3
 """Along time: before, now and after. Along the body: parent, self and children."""
 
 
-def linked_joints(skeleton: Skeleton) -> set[int]:
-    """The joints on the way from the root to an arm or leg joint. Fingers and head are not."""
+def linked_joints(skeleton: Skeleton, outputs: tuple[int, ...] = ()) -> set[int]:
+    """The joints on the way from the root to a limb joint or an output. Fingers are not."""
     linked: set[int] = set()
-    for joint in (*skeleton.arms, *skeleton.legs):
+    for joint in (*skeleton.arms, *skeleton.legs, *outputs):
         while joint != -1:
             linked.add(joint)
             joint = skeleton.parents[joint]
@@ -31,7 +31,7 @@ class _Part(nn.Module):
     def __init__(self, skeleton: Skeleton, outputs: tuple[int, ...]) -> None:
         super().__init__()
         to_parent = torch.zeros(len(skeleton.joints), len(skeleton.joints))
-        for joint in linked_joints(skeleton) - {skeleton.root}:
+        for joint in linked_joints(skeleton, outputs) - {skeleton.root}:
             to_parent[joint, skeleton.parents[joint]] = 1
         links = torch.stack([to_parent, torch.eye(len(to_parent)), to_parent.T])[:, list(outputs)]
         joints = links.any(0).any(0).nonzero().flatten()
@@ -56,16 +56,19 @@ class _Part(nn.Module):
 
 
 class SkeletonConvolution(nn.Module):
-    """Clips to the points of the arms and of the legs, each (batch, count, features).
+    """Clips to the points of each part, by default arms and legs, as (batch, count, features).
 
     Points run over frames, then people, then joints; the end frames are repeated.
     """
 
-    def __init__(self, skeleton: Skeleton, features: int) -> None:
+    def __init__(
+        self, skeleton: Skeleton, features: int, parts: tuple[tuple[int, ...], ...] = ()
+    ) -> None:
         super().__init__()
+        parts = parts or (skeleton.arms, skeleton.legs)
         self.body_shape = (PEOPLE, len(skeleton.joints), 3)
         self.filters = nn.Parameter(torch.randn(TAPS, TAPS, 3, features) / (3 * TAPS**2) ** 0.5)
-        self.parts = nn.ModuleList(_Part(skeleton, part) for part in (skeleton.arms, skeleton.legs))
+        self.parts = nn.ModuleList(_Part(skeleton, part) for part in parts)
 
     def forward(self, clips: Tensor) -> list[Tensor]:
         if clips.shape[2:] != self.body_shape or not clips.numel():
