@@ -1,0 +1,55 @@
+"""Coordinates that do not depend on where the camera stood, or on how tall person 1 is."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from geombench.data.augmentation import tracked
+from geombench.data.skeletons import Skeleton
+
+SHORTEST = 1e-3
+"""Metres. A shorter spine or shoulder line has no direction to trust."""
+
+
+class BodyAxes(nn.Module):
+    """Moves a whole clip into the frame of person 1's mean pose.
+
+    The origin is the torso, y runs up the spine, x towards the left shoulder, and the unit is the
+    spine's length. A clip in which person 1 gives no such frame is left as it is.
+    """
+
+    landmarks: Tensor
+    weights: Tensor
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        super().__init__()
+        shoulders, hips = _roots(skeleton, skeleton.arms), _roots(skeleton, skeleton.legs)
+        weights = torch.zeros(3, len(skeleton.joints))
+        origin, spine, across = weights
+        origin[skeleton.centre] = 1
+        spine[shoulders] += 1 / len(shoulders)
+        spine[hips] -= 1 / len(hips)
+        for left, right in skeleton.left_right:
+            if left in shoulders:
+                across[left], across[right] = 1, -1
+        landmarks = weights.any(0).nonzero().flatten()
+        self.register_buffer("landmarks", landmarks, persistent=False)
+        self.register_buffer("weights", weights[:, landmarks], persistent=False)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        landmarks = clips[:, :, 0].index_select(2, self.landmarks)
+        whole = tracked(landmarks).amin(2, keepdim=True)
+        pose = (landmarks * whole).sum(1) / whole.sum(1).clamp_min(1)
+        origin, spine, across = (self.weights @ pose).unbind(1)
+        up, unit = normalize(spine), spine.norm(dim=1).view(-1, 1, 1)
+        front = torch.linalg.cross(across, up)
+        usable = torch.minimum(unit, front.norm(dim=1).view(-1, 1, 1)) > SHORTEST
+        front = normalize(front)
+        axes = torch.stack([torch.linalg.cross(up, front), up, front], 2) / unit.clamp_min(SHORTEST)
+        points = clips.flatten(1, 3)
+        moved = (points - origin[:, None]) @ axes * tracked(points)
+        return torch.where(usable, moved, points).view_as(clips)
+
+
+def _roots(skeleton: Skeleton, limbs: tuple[int, ...]) -> list[int]:
+    return [joint for joint in limbs if skeleton.parents[joint] not in limbs]

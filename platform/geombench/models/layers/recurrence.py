@@ -1,0 +1,130 @@
+"""Recurrent layers that torch lacks. Sequences are (frames, batch, features)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout
+
+
+def uniform_weight(*shape: int, width: int) -> nn.Parameter:
+    """Drawn as torch draws the weights of a recurrent layer of that width."""
+    return nn.Parameter(torch.empty(shape).uniform_(-(width**-0.5), width**-0.5))
+
+
+class PartAwareLayer(nn.Module):
+    """An LSTM in which each part has its own `width` cells, written from that part's inputs only.
+
+    That is a plain LSTM whose input, forget and candidate gates have block-sparse input weights,
+    so it runs on torch's fused kernel.
+    """
+
+    places: Tensor
+
+    def __init__(self, part_of_input: Tensor, width: int) -> None:
+        super().__init__()
+        part_of_cell = torch.arange(int(part_of_input.max()) + 1).repeat_interleave(width)
+        own = part_of_cell[:, None] == part_of_input
+        linked = torch.cat([own, own, own, torch.ones_like(own)])
+        self.cells, self.inputs = own.shape
+        self.register_buffer("places", linked.flatten().nonzero().flatten(), persistent=False)
+        self.input_weight = uniform_weight(len(self.places), width=self.cells)
+        self.state_weight = uniform_weight(4 * self.cells, self.cells, width=self.cells)
+        self.bias = uniform_weight(4 * self.cells, width=self.cells)
+
+    def dense_input_weight(self) -> Tensor:
+        zeros = self.input_weight.new_zeros(4 * self.cells * self.inputs)
+        return zeros.scatter(0, self.places, self.input_weight).view(-1, self.inputs)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        pieces = (
+            self.dense_input_weight(),
+            self.state_weight,
+            self.bias,
+            torch.zeros_like(self.bias),
+        )
+        # cuDNN wants the weights side by side in one buffer, and warns if they are not.
+        buffer = torch.cat([piece.flatten() for piece in pieces])
+        flat = buffer.split([piece.numel() for piece in pieces])
+        weights = [values.view_as(piece) for values, piece in zip(flat, pieces, strict=True)]
+        start = sequence.new_zeros(1, sequence.shape[1], self.cells)
+        return torch.lstm(
+            sequence,
+            (start, start),
+            weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=self.training,
+            bidirectional=False,
+            batch_first=False,
+        )[0]
+
+
+class Bidirectional(nn.Module):
+    """The weights of some two-way layers, whose directions all advance in one batched product.
+
+    A lane is one direction of one layer, with time in the order that it is read.
+    """
+
+    def __init__(self, inputs: Sequence[int], width: int, gates: int) -> None:
+        super().__init__()
+        self.input_maps = nn.ModuleList(nn.Linear(size, 2 * gates * width) for size in inputs)
+        self.state_weight = uniform_weight(2 * len(inputs), width, gates * width, width=width)
+
+    def into_lanes(self, sequences: Sequence[Tensor]) -> Tensor:
+        """The inputs' share of every gate: (frames, lanes, batch, gates × width)."""
+        lanes = []
+        for input_map, sequence in zip(self.input_maps, sequences, strict=True):
+            forwards, backwards = input_map(sequence).chunk(2, -1)
+            lanes += [forwards, backwards.flip(0)]
+        return torch.stack(lanes, 1)
+
+    def out_of_lanes(self, states: Tensor) -> tuple[Tensor, ...]:
+        """One sequence a layer, with its two directions side by side."""
+        forwards, backwards = states.unflatten(1, (-1, 2)).unbind(2)
+        return torch.cat([forwards, backwards.flip(0)], -1).unbind(1)
+
+
+class ParallelRNNs(Bidirectional):
+    """One two-way tanh RNN for each input sequence."""
+
+    def __init__(self, inputs: Sequence[int], width: int) -> None:
+        super().__init__(inputs, width, gates=1)
+
+    def forward(self, sequences: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        first, *later = self.into_lanes(sequences).unbind()
+        states = [first.tanh()]
+        for frame in later:
+            states.append(torch.baddbmm(frame, states[-1], self.state_weight).tanh_())
+        return self.out_of_lanes(torch.stack(states))
+
+
+class GateDropoutLSTM(Bidirectional):
+    """A two-way LSTM that drops gates, cells and outputs on their way up, but not along time."""
+
+    def __init__(self, inputs: int, width: int, rate: float) -> None:
+        super().__init__([inputs], width, gates=4)
+        self.width, self.rate = width, rate
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        frames = self.into_lanes([sequence])
+        state = cell = sequence.new_zeros(*frames.shape[1:3], self.width)
+        states, terms = [], []
+        for frame in frames.unbind():
+            gates, candidate = torch.baddbmm(frame, state, self.state_weight).split(
+                [3 * self.width, self.width], -1
+            )
+            write, keep, show = gates.sigmoid().chunk(3, -1)
+            written, kept = write * candidate.tanh(), keep * cell
+            cell = written + kept
+            state = show * cell.tanh()
+            states.append(state)
+            terms.append((written, kept, show))
+        if self.training and self.rate:
+            written, kept, show = (self._drop(torch.stack(t)) for t in zip(*terms, strict=True))
+            return self.out_of_lanes(self._drop(show * self._drop(written + kept).tanh()))[0]
+        return self.out_of_lanes(torch.stack(states))[0]
+
+    def _drop(self, values: Tensor) -> Tensor:
+        return dropout(values, self.rate)
