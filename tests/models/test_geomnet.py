@@ -251,5 +251,5 @@ def test_clips_of_another_skeleton_and_stray_labels_are_refused():
     labels = model.cluster(model.convolution(clips))
     with pytest.raises(ValueError, match="from 0 to 11"):
         model(clips, [part + 1 for part in labels])
-    with pytest.raises(ValueError, match="one for legs"):
+    with pytest.raises(ValueError, match="each body part"):
         model(clips, labels[:1])
