@@ -1,0 +1,14 @@
+# Table 4 of the GeomNet paper, with the xsub columns of Tables 1 and 2.
+dataset: ntu60
+protocol: xsub
+trials: 0
+seeds: 3
+models:
+  st-lstm:
+  st-gcn:
+  as-gcn:
+  lstm-irn:
+  spdnet:
+  geomnet:
+  no-transport: {from: geomnet, transport: false}
+  no-triangular-map: {from: geomnet, triangular_map: false}
