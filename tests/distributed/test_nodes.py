@@ -1,7 +1,9 @@
 """Sweeps on a real cluster whose nodes come, go, and differ from the head."""
 
 import json
+import os
 import shutil
+import socket
 import time
 from collections import Counter
 from pathlib import Path
@@ -179,6 +181,16 @@ def test_a_node_that_cannot_see_the_home_is_named(
     }
 
 
+def test_a_node_that_lacks_a_library_is_named(tiny_home, tmp_path, add_node, monkeypatch):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "xxhash.py").write_text("raise ImportError('no xxhash')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "broken"), prepend=os.pathsep)
+    add_node()
+    mend = r"^node \S+ \(127.0.0.1\) cannot run geombench; install its dep.*no xxhash$"
+    with pytest.raises(WorkError, match=mend):
+        start(tiny_home, write_sweep(tmp_path)).result(PATIENCE_SECONDS)
+
+
 @pytest.mark.usefixtures("head")
 class TestRefusals:
     def test_a_request_that_fits_no_node_type_is_refused_at_once(self, launcher_file, caplog):
@@ -199,6 +211,20 @@ class TestRefusals:
         with pytest.raises(InputError, match="no node can give a trial 1 CPUs and a GPU"):
             waiting.result(PATIENCE_SECONDS)
         assert requests() == []
+
+
+@pytest.mark.parametrize(
+    ("address", "error"),
+    [("127.0.0.1:{port}", WorkError), ("127.0.0.1", WorkError), ("ray://127.0.0.1", InputError)],
+)
+def test_an_address_with_no_cluster_is_refused(address, error, monkeypatch):
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray would keep trying"))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = address.format(port=deaf.getsockname()[1])
+        with pytest.raises(error, match=address), connect(address):
+            pass
 
 
 def test_a_head_without_gpus_does_not_settle_for_cpus_before_its_listed_hosts_join():

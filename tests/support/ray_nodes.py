@@ -6,11 +6,12 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-from geombench.distributed.runtime import OBJECT_STORE_BYTES, secluded
+from geombench.distributed.runtime import OBJECT_STORE_BYTES
 
 import psutil  # isort: skip  # Ray brings it, once imported.
 
@@ -80,8 +81,8 @@ def serve(settings):
         _system_config=quick_to_miss_a_node if is_head else None,
         **settings,
     )
-    with secluded(os.environ["RAY_AUTH_TOKEN"]) as unused_folder:
-        Path(unused_folder).rmdir()
+    # The rest of `secluded` is inherited with the environment.
+    with mock.patch.object(Node, "start_api_server"):
         print(Node(params, head=is_head).gcs_address, flush=True)
         sys.stdin.read()
 

@@ -60,19 +60,22 @@ class Expectation(Frozen):
 def check_nodes(expectation: Expectation) -> None:
     """Ask every node that could run a trial. One that joins later checks itself."""
     check = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_problem_here)
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     answers = [
         check.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         ).remote(expectation)
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU")
+        for node in nodes
     ]
     problems = []
-    for answer in answers:
+    for node, answer in zip(nodes, answers, strict=True):
         try:
             problems.append(ray.get(answer, timeout=CHECK_SECONDS))
         except (ray.exceptions.RayTaskError, ray.exceptions.RuntimeEnvSetupError) as error:
-            problems.append(f"a node cannot run geombench; install its dependencies there: {error}")
+            problems.append(
+                f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) cannot run "
+                f"geombench; install its dependencies there: {str(error).strip().splitlines()[-1]}"
+            )
         except ray.exceptions.RayError:
             continue  # The node has gone, which a sweep survives.
     if found := [problem for problem in problems if problem]:

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from pathlib import Path
 from unittest import mock
 
 import ray
-from ray._private import node, ray_constants, utils
+from ray._common.network_utils import parse_address
+from ray._private import node, ray_constants, services, utils
 from ray._raylet import AuthenticationTokenLoader
 
 from geombench.core.bundled import PACKAGE
@@ -21,6 +23,7 @@ from geombench.core.errors import InputError, WorkError
 
 OBJECT_STORE_BYTES = 100_000_000
 """Data travels through the home, so Ray's store holds only small messages."""
+CONNECT_SECONDS = 20
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -68,8 +71,11 @@ def _join(address: str) -> None:
     # Ray would refuse a submitted job that sets either of those two keys itself.
     os.environ["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"
     try:
+        # Ray would try a silent address for a quarter of an hour.
+        host, port = parse_address(services.canonicalize_bootstrap_address(address))
+        socket.create_connection((host, port), timeout=CONNECT_SECONDS).close()
         ray.init(address=address, runtime_env=code, **_QUIET)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
         raise WorkError(f"cannot join the Ray cluster at {address}: {error}") from error
 
 
@@ -94,7 +100,7 @@ def _usable_cpus() -> int:
 
 
 @contextmanager
-def secluded(token: str | None = None) -> Iterator[str]:
+def secluded() -> Iterator[str]:
     """Ray started in this context stays on loopback behind a token. Yields a folder for it."""
     # Ray's sockets lie in this folder, and a socket's path may be only about 100 bytes long.
     short = "/tmp" if Path("/tmp").is_dir() else None
@@ -103,7 +109,7 @@ def secluded(token: str | None = None) -> Iterator[str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         # Given a token, Ray does not write one into the user's home folder.
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": token or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
     tokens = AuthenticationTokenLoader.instance()
     with (
@@ -113,8 +119,10 @@ def secluded(token: str | None = None) -> Iterator[str]:
         # Even with the dashboard and usage statistics off, this server probes cloud metadata.
         mock.patch.object(node.Node, "start_api_server"),
     ):
+        # Ray opens its folder to all users, so it gets one inside a private one.
+        (inner := Path(folder, "ray")).mkdir()
         tokens.reset_cache()
         try:
-            yield folder
+            yield str(inner)
         finally:
             tokens.reset_cache()
