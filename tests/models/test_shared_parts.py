@@ -42,6 +42,15 @@ def test_weight_decay_spares_weights_on_manifolds():
     assert [group["weight_decay"] for group in optimizer.param_groups] == [0.1, 0]
 
 
+def test_a_new_default_keeps_the_shared_bounds_and_description():
+    class Short(Recipe):
+        epochs: int = 2
+
+    assert Short.model_fields["epochs"].description == Recipe.model_fields["epochs"].description
+    with pytest.raises(ValueError, match="greater than or equal to 1"):
+        Short(epochs=0)
+
+
 class Linear(Model[Recipe]):
     recipes = {"sbu": {"frames": 4, "lr": 0.05}}
 

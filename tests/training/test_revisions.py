@@ -1,10 +1,11 @@
 """Stored trials are reused by id, so a change of numerics must raise a revision.
 
-After raising the model's `revision` (or `PIPELINE_REVISION`), record its new losses with
+After raising the model's `revision` (or `PIPELINE_REVISION`), record its new scores with
 `GEOMBENCH_RECORD_GOLDEN=1 pytest tests/training/test_revisions.py`.
 """
 
 import json
+import math
 import os
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 from geombench import run_trial
 from geombench.models.registry import builtin_models
+from geombench.results.scores import Scores
 from geombench.results.trials import find_result
 from geombench.training.specs import revision_of
 
@@ -26,12 +28,12 @@ def test_a_revision_keeps_its_numbers(name, tiny_home):
     is_new = golden.get(name, {}).get("revision") != revision
     params = MODELS[name].resolve("sbu", CHANGES) if is_new else golden[name]["params"]
     trial = run_trial(name, "demo", params=params, device="cpu", home=tiny_home)
-    curve = find_result(tiny_home, trial.id).curve
-    losses = [*curve.train_loss, *curve.validation_loss]
+    logits = Scores.load(tiny_home, find_result(tiny_home, trial.id)).logits[0]
+    scores = [float(f"{value:.5g}") for value in logits - logits.mean()]
     if is_new:
         assert os.environ.get("GEOMBENCH_RECORD_GOLDEN"), __doc__
-        golden[name] = {"revision": revision, "losses": losses, "params": params}
+        golden[name] = {"revision": revision, "scores": scores, "params": params}
         lines = (f"{json.dumps(key)}: {json.dumps(golden[key])}" for key in sorted(golden))
         GOLDEN.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     # Other CPUs round differently, and two steps of training magnify that.
-    assert losses == pytest.approx(golden[name]["losses"], rel=5e-3), __doc__
+    assert math.dist(scores, golden[name]["scores"]) < 0.02 * math.hypot(*scores), __doc__

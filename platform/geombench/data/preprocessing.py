@@ -7,12 +7,14 @@ from pydantic import Field
 
 from geombench.core.records import Frozen
 
+Centring = Literal["clip", "first-frame", "none"]
+
 
 class Preprocessing(Frozen):
     """How stored clips become a model's input. The random changes apply in training only."""
 
     frames: int = Field(64, ge=3, le=1024, description="frames that every clip is resampled to")
-    centre: Literal["clip", "first-frame", "none"] = Field(
+    centre: Centring = Field(
         "clip", description="subtract the mean of both torsos, person 1's first torso, or nothing"
     )
     swap_people: bool = Field(False, description="exchange the two people in half of the clips")

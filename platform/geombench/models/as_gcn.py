@@ -1,7 +1,5 @@
 """AS-GCN: ST-GCN with links over several hops, inferred links, and a head that predicts poses."""
 
-from typing import Annotated
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -9,7 +7,7 @@ from torch import Tensor, nn
 from geombench.data.augmentation import tracked
 from geombench.data.skeletons import PEOPLE
 from geombench.models.contract import Model
-from geombench.models.graph_recipe import SHARED, SMALL
+from geombench.models.graph_recipe import SMALL
 from geombench.models.layers.actional_links import (
     LINK_TYPES,
     LinkDecoder,
@@ -46,8 +44,8 @@ class ASGCNRecipe(STGCNRecipe):
         0.01, ge=0, description="weight of the loss on predicted poses; 0: no prediction head"
     )
 
-    epochs: Annotated[int, SHARED["epochs"]] = 90
-    batch_size: Annotated[int, SHARED["batch_size"]] = 32
+    epochs: int = 90
+    batch_size: int = 32
 
 
 class ActionalLinks(nn.Module):

@@ -1,12 +1,11 @@
 """CTR-GCN: every channel of every clip refines the graph that it is mixed by."""
 
-from typing import Annotated, Literal
-
 import torch
 from torch import Tensor, nn
 
+from geombench.data.preprocessing import Centring
 from geombench.models.contract import Model
-from geombench.models.graph_recipe import SEARCH_SPACE, SHARED, SMALL, GraphRecipe
+from geombench.models.graph_recipe import SEARCH_SPACE, SMALL, GraphRecipe
 from geombench.models.layers.graph_blocks import (
     InputNorm,
     MultiScaleConvolution,
@@ -25,14 +24,14 @@ REDUCTION = 8
 
 
 class CTRGCNRecipe(GraphRecipe, StreamRecipe):
-    kernel: Annotated[int, GraphRecipe.model_fields["kernel"]] = 5
-    centre: Annotated[Literal["clip", "first-frame", "none"], SHARED["centre"]] = "first-frame"
-    rotation: Annotated[float, SHARED["rotation"]] = 0.3
-    tilt: Annotated[float, SHARED["tilt"]] = 0.3
-    crop: Annotated[float, SHARED["crop"]] = 0.5
-    epochs: Annotated[int, SHARED["epochs"]] = 65
-    warmup: Annotated[float, SHARED["warmup"]] = 5 / 65
-    weight_decay: Annotated[float, SHARED["weight_decay"]] = 4e-4
+    kernel: int = 5
+    centre: Centring = "first-frame"
+    rotation: float = 0.3
+    tilt: float = 0.3
+    crop: float = 0.5
+    epochs: int = 65
+    warmup: float = 5 / 65
+    weight_decay: float = 4e-4
 
 
 class RefinedGraphConvolution(nn.Module):

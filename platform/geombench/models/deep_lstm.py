@@ -1,6 +1,6 @@
 """Stacked LSTMs, or plain RNNs, over both people's coordinates."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -9,7 +9,6 @@ from geombench.models.recipe import Range
 from geombench.models.recurrent import (
     SBU_RECIPE,
     SEARCH_SPACE,
-    SHARED,
     RecurrentModel,
     RecurrentRecipe,
 )
@@ -21,9 +20,9 @@ class StackRecipe(RecurrentRecipe):
     layers: int = Field(2, ge=1, le=8, description="recurrent layers")
     dropout: float = Field(0.5, ge=0, lt=1, description="share of each layer's outputs dropped")
 
-    frames: Annotated[int, SHARED["frames"]] = 8
-    body_axes: Annotated[bool, RecurrentRecipe.model_fields["body_axes"]] = True
-    crop: Annotated[float, SHARED["crop"]] = 0.15
+    frames: int = 8
+    body_axes: bool = True
+    crop: float = 0.15
 
 
 class DeepLSTMRecipe(StackRecipe):

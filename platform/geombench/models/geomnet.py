@@ -20,7 +20,7 @@ from geombench.models.layers.mixed_convolution import Partition, body_parts, sid
 from geombench.models.layers.skeleton_convolution import SkeletonConvolution
 from geombench.models.layers.spd import RiemannianBatchNorm
 from geombench.models.recipe import Params, Range, Recipe, Space
-from geombench.models.stages import ParameterGroups
+from geombench.models.stages import ParameterGroups, manifold_groups
 
 
 class GeomNetRecipe(Recipe):
@@ -41,8 +41,8 @@ class GeomNetRecipe(Recipe):
     partition: Partition = Field("limbs", description="the body parts that are described apart")
     batch_norm: bool = Field(False, description="Riemannian batch norm before the last logarithm")
 
-    epochs: int = Field(600, ge=1, description=Recipe.model_fields["epochs"].description)
-    batch_size: int = Field(256, ge=1, description=Recipe.model_fields["batch_size"].description)
+    epochs: int = 600
+    batch_size: int = 256
     lr: float = Field(1e-2, gt=0, description="learning rate of the filters and the classifier")
 
 
@@ -91,9 +91,7 @@ class GeomNet(Model[GeomNetRecipe]):
         nn.init.zeros_(self.classifier.bias)
 
     def parameter_groups(self) -> ParameterGroups:
-        bound = [w for w in self.parameters() if isinstance(w, geoopt.ManifoldParameter)]
-        free = [w for w in self.parameters() if not isinstance(w, geoopt.ManifoldParameter)]
-        return [{"params": free}, {"params": bound, "lr": self.recipe.manifold_lr}]
+        return manifold_groups(self, self.recipe.manifold_lr)
 
     def forward(self, clips: Tensor, labels: Sequence[Tensor] | None = None) -> Tensor:
         """Class scores. `labels`, shaped as `cluster` gives them, take the place of K-means."""

@@ -1,13 +1,9 @@
 """The hyperparameters, small recipe and search ranges that the graph networks share."""
 
-from typing import Annotated, Literal
-
 from pydantic import Field, field_validator
 
-from geombench.models.recipe import Params, Range, Recipe, Space
-
-SHARED = Recipe.model_fields
-"""Annotating with one of these changes a default and keeps its bounds and description."""
+from geombench.data.preprocessing import Centring
+from geombench.models.recipe import OptimizerName, Params, Range, Recipe, Schedule, Space
 
 
 class GraphRecipe(Recipe):
@@ -15,13 +11,11 @@ class GraphRecipe(Recipe):
     depth: int = Field(3, ge=1, le=8, description="blocks at each width")
     kernel: int = Field(9, ge=1, le=31, description="frames that a temporal filter spans; odd")
 
-    batch_size: Annotated[int, SHARED["batch_size"]] = 64
-    optimizer: Annotated[Literal["adam", "sgd", "nesterov", "rmsprop"], SHARED["optimizer"]] = (
-        "nesterov"
-    )
-    lr: Annotated[float, SHARED["lr"]] = 0.1
-    schedule: Annotated[Literal["constant", "cosine", "steps"], SHARED["schedule"]] = "steps"
-    centre: Annotated[Literal["clip", "first-frame", "none"], SHARED["centre"]] = "none"
+    batch_size: int = 64
+    optimizer: OptimizerName = "nesterov"
+    lr: float = 0.1
+    schedule: Schedule = "steps"
+    centre: Centring = "none"
 
     @field_validator("kernel")
     @classmethod

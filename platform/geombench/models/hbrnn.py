@@ -1,7 +1,5 @@
 """Two-way RNNs over the parts of the body, merged level by level into one."""
 
-from typing import Annotated
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -12,7 +10,6 @@ from geombench.models.layers.recurrence import ParallelRNNs
 from geombench.models.recurrent import (
     SBU_RECIPE,
     SEARCH_SPACE,
-    SHARED,
     RecurrentModel,
     RecurrentRecipe,
     part_of_joints,
@@ -31,7 +28,7 @@ class HBRNNRecipe(RecurrentRecipe):
     )
     smooth: bool = Field(True, description="filter each coordinate over five frames")
 
-    noise: Annotated[float, SHARED["noise"]] = 0.01
+    noise: float = 0.01
 
 
 class HBRNN(RecurrentModel[HBRNNRecipe]):

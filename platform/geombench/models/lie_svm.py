@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -27,7 +27,7 @@ class LieSVMRecipe(Recipe):
     penalty: float = Field(1, gt=0, description="the SVM's C")
     passes: int = Field(1, ge=1, le=32, description="augmented copies of each training clip")
 
-    frames: Annotated[int, Recipe.model_fields["frames"]] = 32
+    frames: int = 32
     epochs: int = Field(1, ge=1, description="has no effect: the fit is a single step")
     precision: Literal["float32"] = Field("float32", description="the SVM needs full precision")
 

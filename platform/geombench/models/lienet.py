@@ -1,7 +1,6 @@
 """LieNet on the rotations between all bones of both people, held as unit quaternions."""
 
 import math
-from typing import Annotated
 
 import geoopt
 import torch
@@ -12,9 +11,9 @@ from geombench.geometry.rotations import axis_angle, left_multiplier
 from geombench.models.contract import EncodingModel
 from geombench.models.layers.bone_pairs import BonePairs, ordered_pairs
 from geombench.models.layers.readout import readout
-from geombench.models.manifold_recipe import SHARED, SHORT_TRAINING, ConstrainedRecipe
+from geombench.models.manifold_recipe import SHORT_TRAINING, ConstrainedRecipe
 from geombench.models.recipe import Range
-from geombench.models.stages import ParameterGroups
+from geombench.models.stages import ParameterGroups, manifold_groups
 
 CACHED_ROTATIONS = 2**17
 """A CPU encodes about this many at a time, so that the intermediate values stay in its cache."""
@@ -25,10 +24,10 @@ class LieNetRecipe(ConstrainedRecipe):
     window: int = Field(4, ge=1, le=64, description="frames pooled by the second and third block")
     threshold: float = Field(0.3, ge=0, description="least magnitude of a rectified logarithm")
 
-    frames: Annotated[int, SHARED["frames"]] = 100
-    epochs: Annotated[int, SHARED["epochs"]] = 1000
+    frames: int = 100
+    epochs: int = 1000
     # Two people have seven times the paper's features, on which its 0.01 makes the loss climb.
-    lr: Annotated[float, ConstrainedRecipe.model_fields["lr"]] = 3e-4
+    lr: float = 3e-4
 
 
 class RotMap(nn.Module):
@@ -105,7 +104,7 @@ class LieNet(EncodingModel[LieNetRecipe]):
         self.readout = readout(4 * pairs * frames, self.classes)
 
     def parameter_groups(self) -> ParameterGroups:
-        return self.recipe.groups_of(self)
+        return manifold_groups(self, self.recipe.manifold_lr)
 
     def encode(self, clips: Tensor) -> Tensor:
         fitting = max(CACHED_ROTATIONS // (clips.shape[1] * self.bone_pairs.pairs.shape[1]), 1)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from geombench.data.skeletons import NTU, PEOPLE
 from geombench.models.layers.relations import PairRelations, relu_layers
-from geombench.models.recipe import Range
+from geombench.models.recipe import Range, Schedule
 from geombench.models.recurrent import (
     SBU_RECIPE,
     SEARCH_SPACE,
-    SHARED,
     RecurrentModel,
     RecurrentRecipe,
     part_of_joints,
@@ -39,14 +38,14 @@ class LSTMIRNRecipe(RecurrentRecipe):
     lstm_width: int = Field(256, ge=1, le=4096, description="units in the LSTM")
     dropout: float = Field(0.1, ge=0, lt=1, description="rate before each head and LSTM")
 
-    frames: Annotated[int, SHARED["frames"]] = 80
-    body_axes: Annotated[bool, RecurrentRecipe.model_fields["body_axes"]] = True
-    swap_people: Annotated[bool, SHARED["swap_people"]] = True
-    epochs: Annotated[int, SHARED["epochs"]] = 200
-    batch_size: Annotated[int, SHARED["batch_size"]] = 32
-    clip_norm: Annotated[float, SHARED["clip_norm"]] = 0
-    lr: Annotated[float, SHARED["lr"]] = 1e-4
-    schedule: Annotated[Literal["constant", "cosine", "steps"], SHARED["schedule"]] = "constant"
+    frames: int = 80
+    body_axes: bool = True
+    swap_people: bool = True
+    epochs: int = 200
+    batch_size: int = 32
+    clip_norm: float = 0
+    lr: float = 1e-4
+    schedule: Schedule = "constant"
 
     @model_validator(mode="after")
     def _has_a_window(self) -> Self:

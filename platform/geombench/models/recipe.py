@@ -1,7 +1,7 @@
 """The hyperparameters that all models share, and the ranges that a sweep draws them from."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -10,6 +10,8 @@ from geombench.data.preprocessing import Preprocessing
 
 Value = bool | int | float | str
 Params = dict[str, Value]
+Schedule = Literal["constant", "cosine", "steps"]
+OptimizerName = Literal["adam", "sgd", "nesterov", "rmsprop"]
 
 
 class Recipe(Preprocessing):
@@ -19,14 +21,12 @@ class Recipe(Preprocessing):
 
     epochs: int = Field(30, ge=1, description="passes over the training clips")
     batch_size: int = Field(32, ge=1, description="most clips in a step")
-    optimizer: Literal["adam", "sgd", "nesterov", "rmsprop"] = Field(
+    optimizer: OptimizerName = Field(
         "adam", description="Riemannian where a weight lies on a manifold"
     )
     lr: float = Field(1e-3, gt=0, description="learning rate")
     weight_decay: float = Field(0, ge=0, description="L2 penalty on unconstrained weights")
-    schedule: Literal["constant", "cosine", "steps"] = Field(
-        "constant", description="how the learning rate falls"
-    )
+    schedule: Schedule = Field("constant", description="how the learning rate falls")
     warmup: float = Field(0, ge=0, lt=1, description="share of training spent raising the rate")
     clip_norm: float = Field(0, ge=0, description="largest gradient norm; 0 sets no limit")
     label_smoothing: float = Field(0, ge=0, lt=1, description="share of the target spread evenly")
@@ -39,6 +39,16 @@ class Recipe(Preprocessing):
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="bfloat16 runs the model under autocast"
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """A subclass that only changes a default keeps that parameter's bounds and meaning."""
+        for base in cls.__bases__:
+            for name, inherited in getattr(base, "model_fields", {}).items():
+                field = cls.model_fields[name]
+                field.metadata = field.metadata or inherited.metadata
+                field.description = field.description or inherited.description
+        cls.model_rebuild(force=True)
 
 
 class Range(Frozen):

@@ -1,6 +1,6 @@
 """What the recurrent models share: their input, and a starting point for their recipes."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import TypeVar
 
 import torch
 from pydantic import Field
@@ -9,13 +9,12 @@ from torch import Tensor, nn
 from geombench.data.skeletons import PEOPLE, Skeleton
 from geombench.models.contract import EncodingModel
 from geombench.models.layers.body_axes import BodyAxes
-from geombench.models.recipe import Params, Range, Space
+from geombench.models.recipe import Params, Range, Schedule, Space
 from geombench.models.streams import Stream, StreamRecipe
 
 LEAST_VARIANCE = 1e-3
 """Keeps the jitter of a joint that hardly moves from being blown up."""
 
-SHARED = StreamRecipe.model_fields
 SBU_RECIPE: Params = {
     "optimizer": "adam",
     "schedule": "cosine",
@@ -41,11 +40,11 @@ class RecurrentRecipe(StreamRecipe):
     body_axes: bool = Field(False, description="turn and scale each clip to person 1's trunk")
     standardise: bool = Field(False, description="give each input zero mean and unit variance")
 
-    frames: Annotated[int, SHARED["frames"]] = 32
-    epochs: Annotated[int, SHARED["epochs"]] = 100
-    batch_size: Annotated[int, SHARED["batch_size"]] = 64
-    clip_norm: Annotated[float, SHARED["clip_norm"]] = 5
-    schedule: Annotated[Literal["constant", "cosine", "steps"], SHARED["schedule"]] = "cosine"
+    frames: int = 32
+    epochs: int = 100
+    batch_size: int = 64
+    clip_norm: float = 5
+    schedule: Schedule = "cosine"
 
 
 class Standardise(nn.BatchNorm1d):

@@ -19,7 +19,7 @@ from geombench.models.layers.readout import readout
 from geombench.models.layers.spd import BiMap, ReEig, RiemannianBatchNorm, bilinear, clears
 from geombench.models.manifold_recipe import SHORT_TRAINING, ConstrainedRecipe
 from geombench.models.recipe import Range
-from geombench.models.stages import ParameterGroups
+from geombench.models.stages import ParameterGroups, manifold_groups
 from geombench.models.streams import Stream, StreamRecipe
 
 LEAST_VARIANCE = 1e-6
@@ -79,7 +79,7 @@ class SPDNet(EncodingModel[SPDNetRecipe]):
         self._only_turns = sizes[-1] == sizes[0] and not self.norms
 
     def parameter_groups(self) -> ParameterGroups:
-        return self.recipe.groups_of(self)
+        return manifold_groups(self, self.recipe.manifold_lr)
 
     def embed(self, clips: Tensor) -> Tensor:
         """The network's input: one SPD matrix a clip."""

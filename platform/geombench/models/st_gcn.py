@@ -1,12 +1,12 @@
 """ST-GCN: graph convolutions over one body at a time, and plain ones over time."""
 
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from geombench.models.contract import Model
-from geombench.models.graph_recipe import SEARCH_SPACE, SHARED, SMALL, GraphRecipe
+from geombench.models.graph_recipe import SEARCH_SPACE, SMALL, GraphRecipe
 from geombench.models.layers.graph_blocks import (
     GraphBlock,
     InputNorm,
@@ -22,9 +22,9 @@ from geombench.models.streams import Stream, StreamRecipe
 class STGCNRecipe(GraphRecipe, StreamRecipe):
     dropout: float = Field(0.5, ge=0, lt=1, description="share of each block's output dropped")
 
-    frames: Annotated[int, SHARED["frames"]] = 300
-    epochs: Annotated[int, SHARED["epochs"]] = 80
-    weight_decay: Annotated[float, SHARED["weight_decay"]] = 1e-4
+    frames: int = 300
+    epochs: int = 80
+    weight_decay: float = 1e-4
 
 
 R = TypeVar("R", bound=STGCNRecipe)

@@ -1,6 +1,6 @@
 """The spatio-temporal LSTM, which walks the skeleton's tree within each time step."""
 
-from typing import Annotated, Literal, Self
+from typing import Self
 
 import torch
 from pydantic import Field, model_validator
@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from geombench.data.skeletons import NTU, PEOPLE, Skeleton
 from geombench.models.layers.grid_lstm import Grid, GridLSTM
-from geombench.models.recipe import Range
+from geombench.models.recipe import OptimizerName, Range
 from geombench.models.recurrent import (
     SBU_RECIPE,
     SEARCH_SPACE,
-    SHARED,
     RecurrentModel,
     RecurrentRecipe,
 )
@@ -35,15 +34,13 @@ class STLSTMRecipe(RecurrentRecipe):
     layers: int = Field(2, ge=1, le=8, description="recurrent layers")
     dropout: float = Field(0.5, ge=0, lt=1, description="share of each layer's outputs dropped")
 
-    frames: Annotated[int, SHARED["frames"]] = 18
-    crop: Annotated[float, SHARED["crop"]] = 0.1
-    epochs: Annotated[int, SHARED["epochs"]] = 200
-    batch_size: Annotated[int, SHARED["batch_size"]] = 100
-    optimizer: Annotated[Literal["adam", "sgd", "nesterov", "rmsprop"], SHARED["optimizer"]] = (
-        "rmsprop"
-    )
-    lr: Annotated[float, SHARED["lr"]] = 2e-3
-    clip_norm: Annotated[float, SHARED["clip_norm"]] = 8
+    frames: int = 18
+    crop: float = 0.1
+    epochs: int = 200
+    batch_size: int = 100
+    optimizer: OptimizerName = "rmsprop"
+    lr: float = 2e-3
+    clip_norm: float = 8
 
     @model_validator(mode="after")
     def _has_whole_steps(self) -> Self:

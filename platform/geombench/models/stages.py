@@ -87,14 +87,27 @@ class GradientStage(Stage):
                 self.optimizer.state[weights[index]]["step"] = stored["step"]
 
 
+def _free_and_bound(weights: Iterable[nn.Parameter]) -> tuple[list[Tensor], list[Tensor]]:
+    free: list[Tensor] = []
+    bound: list[Tensor] = []
+    for weight in weights:
+        (bound if isinstance(weight, geoopt.ManifoldParameter) else free).append(weight)
+    return free, bound
+
+
+def manifold_groups(model: nn.Module, manifold_lr: float) -> ParameterGroups:
+    """The model's weights, with a rate of their own for those on manifolds."""
+    free, bound = _free_and_bound(model.parameters())
+    groups: list[dict[str, Any]] = [{"params": free}, {"params": bound, "lr": manifold_lr}]
+    return groups
+
+
 def make_optimizer(parameters: ParameterGroups, recipe: Recipe) -> torch.optim.Optimizer:
     """The recipe's optimiser: geoopt's if any weight lies on a manifold, else torch's."""
     given: list[Any] = list(parameters)
     groups = []
     for group in given if isinstance(given[0], dict) else [{"params": given}]:
-        weights = list(group["params"])
-        free = [w for w in weights if not isinstance(w, geoopt.ManifoldParameter)]
-        bound = [w for w in weights if isinstance(w, geoopt.ManifoldParameter)]
+        free, bound = _free_and_bound(group["params"])
         groups += [{**group, "params": free}, {**group, "params": bound, "weight_decay": 0}]
     riemannian = any(group["params"] for group in groups[1::2])
     groups = [group for group in groups if group["params"]]

@@ -1,6 +1,6 @@
 """2P-GCN: one graph of both people, four input branches, and attention over body parts."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from geombench.data.augmentation import tracked
 from geombench.data.skeletons import Skeleton
 from geombench.models.contract import Model
-from geombench.models.graph_recipe import SEARCH_SPACE, SHARED, SMALL, GraphRecipe
+from geombench.models.graph_recipe import SEARCH_SPACE, SMALL, GraphRecipe
 from geombench.models.layers.graph_blocks import (
     GraphBlock,
     GraphConvolution,
@@ -21,6 +21,7 @@ from geombench.models.layers.graph_blocks import (
 )
 from geombench.models.layers.graphs import two_person_subsets
 from geombench.models.layers.part_attention import FramePartAttention, PartAttention
+from geombench.models.recipe import Schedule
 from geombench.models.streams import Stream
 
 Variant = Literal["ntu", "sbu"]
@@ -31,13 +32,13 @@ BRANCHES, BRANCH_INPUTS = 4, 6
 class TwoPersonRecipe(GraphRecipe):
     variant: Variant = Field("ntu", description="whose blocks, attention and motion inputs to use")
 
-    kernel: Annotated[int, GraphRecipe.model_fields["kernel"]] = 3
-    crop: Annotated[float, SHARED["crop"]] = 0.5
-    epochs: Annotated[int, SHARED["epochs"]] = 65
-    batch_size: Annotated[int, SHARED["batch_size"]] = 16
-    schedule: Annotated[Literal["constant", "cosine", "steps"], SHARED["schedule"]] = "cosine"
-    warmup: Annotated[float, SHARED["warmup"]] = 5 / 65
-    weight_decay: Annotated[float, SHARED["weight_decay"]] = 2e-4
+    kernel: int = 3
+    crop: float = 0.5
+    epochs: int = 65
+    batch_size: int = 16
+    schedule: Schedule = "cosine"
+    warmup: float = 5 / 65
+    weight_decay: float = 2e-4
 
 
 class BranchInputs(nn.Module):
