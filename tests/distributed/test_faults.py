@@ -14,8 +14,9 @@ from geombench import WorkError, status
 from geombench.core.home import Home
 from geombench.distributed import heartbeat
 from geombench.results.history import History
-from support.commands import assert_each_trial_ran_once_and_repeats, command, run, wait_until
+from support.commands import assert_each_trial_ran_once_and_repeats, command, run
 from support.toy import write_sweep
+from support.waiting import wait_for
 
 KILLS = int(os.environ.get("GEOMBENCH_TEST_KILLS", "2"))
 
@@ -49,7 +50,7 @@ def test_killing_the_driver_at_random_moments_loses_and_repeats_nothing(tiny_hom
             if kill % 4 == 3:
                 time.sleep(rng.uniform(0, 12))
             else:
-                wait_until(lambda known=before: finished(tiny_home) != known or driver.poll() == 0)
+                wait_for(lambda known=before: finished(tiny_home) != known or driver.poll() == 0)
                 time.sleep(rng.uniform(0, 1) ** 2)
         assert seen.items() <= ended_entries(tiny_home).items()
         seen = ended_entries(tiny_home)
@@ -78,7 +79,7 @@ def test_a_full_disk_or_sigterm_stops_the_sweep_and_it_resumes(tiny_datasets, sm
     home = Home(small_disk)
     path = write_sweep(tmp_path, {"toy": {"epochs": 8, "pause": 0.2}}, trials=5)
     with running(path, home) as driver:
-        wait_until(lambda: finished(home))
+        wait_for(lambda: finished(home))
         with (small_disk / "filler").open("ab", buffering=0) as filler:
 
             def keeps_it_full():
@@ -86,7 +87,7 @@ def test_a_full_disk_or_sigterm_stops_the_sweep_and_it_resumes(tiny_datasets, sm
                     filler.write(bytes(2**23))
                 return driver.poll() is not None
 
-            wait_until(keeps_it_full)
+            wait_for(keeps_it_full)
         message = driver.stderr.read().decode()
     assert driver.returncode == 1
     assert "No space left" in message and "Traceback" not in message
@@ -94,7 +95,7 @@ def test_a_full_disk_or_sigterm_stops_the_sweep_and_it_resumes(tiny_datasets, sm
 
     before = finished(home)
     with running(path, home) as driver:
-        wait_until(lambda: finished(home) != before)
+        wait_for(lambda: finished(home) != before)
         driver.send_signal(signal.SIGTERM)
         assert driver.wait(120) == 143
     assert status("toy", home=home).state == "interrupted"

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 
 from geombench import run_trial
 from geombench.results.trials import all_results
@@ -23,13 +22,6 @@ def run(*args, home, before=(), expect=0, **options):
     assert "Traceback" not in done.stderr
     done.document = json.loads(done.stdout) if done.stdout else None
     return done
-
-
-def wait_until(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
 
 
 def assert_each_trial_ran_once_and_repeats(home, trials):
