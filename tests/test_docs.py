@@ -1,7 +1,6 @@
 """The manual's examples, run as written."""
 
 import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,12 +12,7 @@ from geombench.data.description import load_description
 from geombench.distributed.sweep_file import SweepFile
 from geombench.models.sources import ModelReference
 from geombench.results.trials import find_result
-
-ROOT = Path(__file__).parents[1]
-
-
-def example(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+from support.manual import ROOT, example
 
 
 @pytest.fixture

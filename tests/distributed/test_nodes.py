@@ -17,6 +17,7 @@ from geombench.distributed.capacity import Capacity, NodeKind
 from geombench.distributed.resources import Resources
 from geombench.distributed.runtime import connect, secluded
 from support.fake_gpus import FakeGpuWorker, read_steps
+from support.manual import example
 from support.planning import open_planner
 from support.ray_nodes import TESTS, RayNode, can_hide_folders
 from support.resuming import assert_each_trial_ended_once, uninterrupted_checksum
@@ -106,6 +107,16 @@ def test_a_node_that_dies_in_a_trial_loses_nothing(tiny_home, tmp_path, add_node
     assert len({pid for pid, lr in steps() if lr == interrupted}) == 2
     for result in results:
         assert result.weights_checksum == uninterrupted_checksum(tiny_home, result.spec)
+
+
+@pytest.mark.usefixtures("head")
+def test_the_manuals_own_model_runs_on_a_worker_that_cannot_see_its_file(tiny_home, tmp_path):
+    (tmp_path / "my_model.py").write_text(example("own-model.md", "python"))
+    path = write_sweep(tmp_path, {"mine": {"model": "my_model.py:MyModel"}}, trials=2, seeds=1)
+    planner = open_planner(tiny_home, path)
+    (tmp_path / "my_model.py").unlink()
+    tuning.run_trials(planner, Resources(), None)
+    assert [entry.state for entry in planner.history] == ["done"] * 3
 
 
 def test_trials_wait_for_gpu_nodes_and_share_their_cards(

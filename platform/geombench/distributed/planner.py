@@ -84,7 +84,8 @@ class Planner:
         self.in_flight.pop(entry.id, None)
         if state == "failed":
             self._failed_now.add(entry.id)
-        if state == "pruned" or (state == "failed" and entry.role == "search"):
+        # A failed final keeps its checkpoint for the next try.
+        if state != "failed" or entry.role == "search":
             self.home.delete(checkpoint_key(entry.id))
 
     def _record(self, entry: Entry, **changes: object) -> Entry:

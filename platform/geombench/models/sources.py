@@ -114,7 +114,7 @@ def _imported_files(tree: ast.AST, package: tuple[str, ...], root: Path) -> Iter
             names = [[*start, *module, alias.name] for alias in node.names]
         else:
             continue
-        for parts in names:
+        for parts in (name for name in names if name[0] != "geombench"):
             for depth in range(1, len(parts) + 1):
                 stem = root.joinpath(*parts[:depth])
                 yield from filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py")))
