@@ -21,3 +21,18 @@ models:
   trunk: {from: small, partition: limbs-and-trunk}
   whole: {from: small, partition: whole}
   batch-norm: {from: small, batch_norm: true}
+
+  # The changes that lowered validation loss, together.
+  plus: {from: small, partition: limbs-and-trunk, average_flips: true, cluster_ridge: 3e-3}
+  plus-tangent-ridge-low: {from: plus, tangent_ridge: 1e-4}
+  plus-partner: {from: plus, partner: 0.25}
+  plus-augmented: {from: plus, crop: 0.2, rotation: 0.2, scale: 0.1, average_weights: 0.3}
+
+  # Other families, which may make other mistakes.
+  st-gcn: {average_flips: true}
+  2p-gcn: {average_flips: true}
+  deep-lstm:
+  plus-and-st-gcn: {fuse: {plus: 1, st-gcn: 2}}
+  plus-and-2p-gcn: {fuse: {plus: 1, 2p-gcn: 2}}
+  plus-and-deep-lstm: {fuse: {plus: 1, deep-lstm: 2}}
+  all-four: {fuse: {plus: 1, st-gcn: 2, 2p-gcn: 2, deep-lstm: 2}}

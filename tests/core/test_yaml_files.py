@@ -32,7 +32,7 @@ def test_values_read_as_people_mean_them(text, value):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_windows_files_read_like_clean_ones(tmp_path, encoding):
-    assert read(tmp_path, "a:\r\n  é: 1  \r\n\r\n".encode(encoding)) == {"a": {"é": 1}}
+    assert read(tmp_path, "a:\r\n  é:\xa01  \r\n\r\n".encode(encoding)) == {"a": {"é": 1}}
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,9 @@ class YamlFile:
             if path.stat().st_size > MAX_BYTES:
                 raise InputError(f"{path}: a YAML file may have at most {MAX_BYTES:,} bytes")
             content = path.read_bytes()
-            loader = _Loader(content)
-            self.text = content.decode(loader.encoding or "utf-8")
+            self.text = content.decode(_Loader(content).encoding or "utf-8")
+            # Text copied from a web page or a chat has no-break spaces.
+            loader = _Loader(self.text.replace("\N{NO-BREAK SPACE}", " "))
             self._root = loader.get_single_node()
             if not isinstance(self._root, yaml.MappingNode):
                 raise InputError(f"{path}: expected lines of the form `key: value`")
@@ -83,7 +84,7 @@ class YamlFile:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             mend = "; indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
             raise InputError(f"{path}, line {line}: {error.problem}{mend}") from error
-        except (yaml.YAMLError, RecursionError) as error:
+        except (yaml.YAMLError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{path}: not YAML in UTF-8 ({error})") from error
 
     def parse(self, model: type[M]) -> M:
