@@ -46,6 +46,11 @@ models:
     assert lines["both"].weights == {"geomnet": 2, "wide": 1}
 
 
+def test_a_row_may_leave_out_the_models_own_ranges(tmp_path):
+    lines = read(tmp_path, "models:\n  geomnet: {own_ranges: false, k: [1, 2]}")
+    assert lines["geomnet"].space == {"k": (1, 2)}
+
+
 def test_models_may_be_a_plain_list(tmp_path):
     assert list(read(tmp_path, "models: [geomnet, spdnet]")) == ["geomnet", "spdnet"]
 

@@ -140,12 +140,15 @@ class _RowReader:
         except InputError as error:
             raise PlacedError(place, str(error)) from error
         model, grid = reference.load(self._home), settings.pop("grid", None)
+        own_ranges = settings.pop("own_ranges", True)
+        if not isinstance(own_ranges, bool):
+            raise PlacedError((*place, "own_ranges"), "should be true or false")
         fixed = {key: value for key, value in settings.items() if not _is_searched(value)}
         params = model.resolve(self._recipe, fixed, place)
         searched = {key: value for key, value in settings.items() if _is_searched(value)}
         row = Row(name=name, model=reference, revision=revision_of(model), params=params)
         if grid is None:
-            own = {key: _plain(domain) for key, domain in model.search_space.items()}
+            own = {key: _plain(domain) for key, domain in model.search_space.items() if own_ranges}
             wanted = {key: domain for key, domain in (own | searched).items() if key not in fixed}
             yield row.model_copy(update={"space": _read_space(model, params, wanted, place)})
             return
