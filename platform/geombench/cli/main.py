@@ -54,16 +54,22 @@ def geombench(
     """Tune and benchmark two-person skeleton interaction recognition."""
 
 
-def _terminate(number: int, frame: FrameType | None) -> None:
-    """Unwind as for Ctrl-C, so that Ray and the heartbeat end with the command."""
-    sys.exit(128 + number)
-
-
 def main() -> None:
     logging.basicConfig(format="%(message)s")
-    signal.signal(signal.SIGTERM, _terminate)
+    terminated = False
+
+    def terminate(number: int, frame: FrameType | None) -> None:
+        """Unwind as for Ctrl-C: inside a Ray call, any other exception loses its meaning."""
+        nonlocal terminated
+        terminated = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, terminate)
     try:
         app(prog_name="geombench")
     except (InputError, WorkError) as error:
         say(f"error: {error}", err)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        if terminated:
+            sys.exit(128 + signal.SIGTERM)
