@@ -35,6 +35,8 @@ published:
   - {model: cooccurrence-lstm, protocol: 5fold, accuracy: 0.9041, source: *paper}
   - {model: lstm-irn, protocol: 5fold, accuracy: 0.982,
      source: "github.com/mauriciolp/inter-rel-net", epoch_chosen_on_test: true}
+  - {model: st-gcn-pam, protocol: 5fold, accuracy: 0.946,
+     source: "github.com/ajisetyoko/mutual-action"}
   - {model: ista-net, protocol: 5fold, accuracy: 0.985,
      source: "second-hand, from SkateFormer's comparison table", epoch_chosen_on_test: true}
 
