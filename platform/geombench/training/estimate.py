@@ -1,6 +1,7 @@
 """What a trial would cost here, from a few timed steps."""
 
 import itertools
+import os
 import time
 from collections.abc import Callable
 
@@ -60,6 +61,9 @@ def peak_tensor_bytes(device: torch.device, work: Callable[[], object]) -> int:
         torch.cuda.reset_peak_memory_stats(device)
         work()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault(
+        "KINETO_LOG_LEVEL", "6"
+    )  # or the profiler prints that it starts and stops
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     assert profiler.profiler and profiler.profiler.kineto_results

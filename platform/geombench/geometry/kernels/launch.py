@@ -1,25 +1,17 @@
 """How kernels are fed and spread over threads."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from geombench.geometry.kernels.lanes import WIDTH
+from geombench.geometry.kernels.threads import run_on_threads
 
 _SHARES_A_THREAD = 4
 _LEAST_WORK_A_SHARE = 20_000
 """In array elements. Waking a thread for less takes longer than doing it."""
-
-
-@cache
-def _pool(process: int, threads: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool but none of its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="geombench-kernel")
 
 
 def launch(function: Callable[..., None], *arguments: Tensor | float) -> None:
@@ -42,12 +34,7 @@ def launch(function: Callable[..., None], *arguments: Tensor | float) -> None:
         for share in shares:
             function(items * share // count, items * (share + 1) // count, *values)
 
-    pool = _pool(os.getpid(), threads - 1)
-    others = [pool.submit(drain) for _ in range(min(threads, count) - 1)]
-    drain()
-    for other in others:
-        if not other.cancel():
-            other.result()
+    run_on_threads(drain, threads)
 
 
 def whole_lanes(count: int) -> int:
