@@ -191,6 +191,14 @@ def test_an_ablation_shows_its_paired_difference_and_its_own_published_figure(ho
     assert (found["no-transport"].published.accuracy, found["renamed"].published) == (0.7151, None)
 
 
+def test_an_ablation_of_a_variant_has_no_published_figure(home):
+    variant = row("fast", "geomnet", parent="geomnet", params={"lr": 0.1})
+    ablation = row("both", "geomnet", parent="fast", params={"transport": False})
+    sweep = SyntheticSweep(home, [row("geomnet"), variant, ablation])
+    sweep.run({"geomnet": 0.9, "fast": 0.9, "both": 0.9})
+    assert by_label(only_board(home))["both"].published is None
+
+
 def test_grid_points_are_reported_apart_in_their_own_order(home):
     points = [row(f"k={k}", "spdnet", grid="sizes", params={"k": k}) for k in (0, 1, 2)]
     accuracies = {"a": 0.5, "k=0": 0.7, "k=1": 0.99, "k=2": 0.8}
