@@ -142,7 +142,7 @@ class SweepLines:
 
     def _setting(self, row: Row) -> Params:
         if not row.grid:
-            return row.params if row.parent else {}
+            return self._setting(self._sweep.row(row.parent)) | row.params if row.parent else {}
         others = [other.params for other in self._sweep.rows if other.grid == row.grid]
         return {name: v for name, v in row.params.items() if any(o.get(name) != v for o in others)}
 
