@@ -103,7 +103,8 @@ def test_sweeps_merge_only_where_clips_protocol_and_splits_agree(home):
         "validation": {"finals": False},
     }
     for name, fields in variants.items():
-        SyntheticSweep(home, [row("a")], name, folds=(1,), trials=0, **fields).run({"a": 0.9})
+        rows = [row("a", params={"k": 1} if name == "two" else {})]
+        SyntheticSweep(home, rows, name, folds=(1,), trials=0, **fields).run({"a": 0.9})
     boards = {board.sweeps: board for board in leaderboard(home=home).boards}
     assert set(boards) == {("one", "two"), ("clips",), ("splits",), ("validation",)}
     assert set(by_label(boards["one", "two"])) == {"a (one)", "a (two)"}
@@ -189,6 +190,16 @@ def test_an_ablation_shows_its_paired_difference_and_its_own_published_figure(ho
     assert pair.interval[0] < gap < pair.interval[1] < 0
     assert found["no-transport"].compute_seconds == found["geomnet"].compute_seconds
     assert (found["no-transport"].published.accuracy, found["renamed"].published) == (0.7151, None)
+
+
+def test_a_row_that_two_sweeps_share_stands_once_and_keeps_its_ablations(home):
+    ablation = row("no-transport", "geomnet", parent="geomnet", params={"transport": False})
+    SyntheticSweep(home, [row("geomnet")], "one", trials=0).run({"geomnet": 0.9})
+    second = SyntheticSweep(home, [row("geomnet"), ablation], "two", trials=0)
+    second.run({"geomnet": 0.9, "no-transport": 0.6})
+    board = only_board(home)
+    assert [each.label for each in board.rows] == ["geomnet", "no-transport"]
+    assert board.rows[1].versus_parent.other == "geomnet" and board.rows[1].versus_parent.differs
 
 
 def test_an_ablation_of_a_variant_has_no_published_figure(home):

@@ -52,13 +52,17 @@ def _board(home: Home, histories: list[History]) -> Board:
 
     lines = [line for history in histories for line in SweepLines(home, history, folds)]
     lines, outdated = _newest_revisions(lines)
-    lines = sorted(_labelled(lines), key=_best_first)
+    labelled = list(_labelled(lines))
+    by_label: dict[str, Line] = {}
+    for line in labelled:
+        by_label.setdefault(line.standing.label, line)
+    lines = sorted(by_label.values(), key=_best_first)
     contenders = [line for line in lines if line.sample and not line.standing.grid]
     comparisons = _compare(list(combinations(contenders, 2)), split)
     rows = [
         line.standing.model_copy(
             update={
-                "versus_parent": _versus_parent(line, lines, comparisons, split),
+                "versus_parent": _versus_parent(line, labelled, comparisons, split),
                 "published": _published(line.standing, published),
                 **(_place(line, contenders, comparisons) if not line.standing.grid else {}),
             }
@@ -109,10 +113,17 @@ def _newest_revisions(lines: list[Line]) -> tuple[list[Line], list[Standing]]:
 
 
 def _labelled(lines: list[Line]) -> Iterator[Line]:
-    uses = Counter(line.standing.model for line in lines)
+    """Rows of several sweeps that have one name and the very same trials get one label."""
+
+    def identity(row: Standing) -> tuple[object, ...]:
+        trials = [choice.trial_id for choice in row.choices]
+        return row.model, row.seeds, row.grid, *(trials or [row.sweep])
+
+    firsts = {identity(line.standing): line.standing for line in reversed(lines)}
+    uses = Counter(row.model for row in firsts.values())
     for line in lines:
-        row = line.standing
-        label = f"{row.model} ({row.sweep})" if uses[row.model] > 1 else row.model
+        row, first = line.standing, firsts[identity(line.standing)]
+        label = f"{row.model} ({first.sweep})" if uses[row.model] > 1 else row.model
         yield replace(line, standing=row.model_copy(update={"label": label}))
 
 
