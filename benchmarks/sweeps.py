@@ -1,5 +1,6 @@
 """What a sweep costs beyond its trials. These use every core, whatever `--threads` says."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from geombench.results.history import History
 from geombench.results.sweeps import Entry
 from geombench.results.trials import find_result
 from tests.support.datasets import prepare_tiny
+from tests.support.planning import flat_curve, open_planner
 from tests.support.toy import TOY, write_sweep
 
 
@@ -79,4 +81,30 @@ def driver_memory(settings: Settings, trials: int = 1000) -> Iterator[Row]:
         yield Row(f"driver memory after {count:,} of them", resident[count - 1], unit="MB")
 
 
-LONG = {"short-trials": short_trials, "busy-slots": busy_slots, "driver-memory": driver_memory}
+def resuming(settings: Settings, trials: int = 10_000) -> Iterator[Row]:
+    """From the sweep file to the next trial drawn, with all earlier ones recorded."""
+    with scratch() as (folder, home):
+        rows = {f"toy {number}": {"frames": 3 + number} for number in range(20)}
+        path = write_sweep(folder, rows, trials=trials // len(rows) + 1)
+        planner = open_planner(home, path)
+        for _ in rows:
+            first = planner.next_trial()
+            planner.end(first, "done", flat_curve(0.5), None, None)
+        for first, number in itertools.product(
+            list(planner.history), range(1, trials // len(rows))
+        ):
+            spec = first.spec.varied(params=first.spec.params | {"lr": 1e-4 * (1 + number)}, seed=0)
+            entry = first.model_copy(update={"spec": spec, "number": number, "state": "started"})
+            entry.store(home)
+            planner.end(entry, "done", flat_curve(number / trials), None, None)
+        started = time.perf_counter()
+        assert open_planner(home, path).next_trial().number == trials // len(rows)
+        yield Row(f"Resume a sweep of {trials:,} trials", time.perf_counter() - started, unit="s")
+
+
+LONG = {
+    "short-trials": short_trials,
+    "busy-slots": busy_slots,
+    "driver-memory": driver_memory,
+    "resuming": resuming,
+}
