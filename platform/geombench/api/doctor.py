@@ -5,7 +5,7 @@ from pathlib import Path
 
 from geombench.core.errors import InputError, WorkError
 from geombench.core.home import Home, open_home
-from geombench.core.records import Frozen, writer_stamp
+from geombench.core.records import Frozen
 from geombench.data.dataset import list_datasets
 from geombench.distributed.capacity import Capacity
 from geombench.distributed.runtime import connect, is_private
@@ -42,10 +42,8 @@ def _torch() -> str:
 
 
 def _home(home: Home) -> str:
-    probe = f"probes/{writer_stamp()}"
-    home.write(probe, b"")
-    home.read(probe)
-    home.delete(probe)
+    with home.probe() as key:
+        home.read(key)
     prepared = ", ".join(dataset.name for dataset in list_datasets(home)) or "none"
     return f"{home.uri} can be read and written; prepared datasets: {prepared}"
 

@@ -5,7 +5,8 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -18,8 +19,10 @@ from pyarrow import fs
 from geombench.core.errors import InputError, StorageError
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 PATIENCE_SECONDS = 600
+PARALLEL_READS = 32
 PARTIAL = ".partial"
 _PASSING_FAULT = re.compile(
     r"NETWORK_CONNECTION|curl|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|HTTP status 5\d\d",
@@ -108,6 +111,21 @@ class Home:
 
         with contextlib.suppress(FileNotFoundError):
             self._attempt("delete", key, remove)
+
+    @contextlib.contextmanager
+    def probe(self) -> Iterator[str]:
+        """The key of an empty file that lasts for the context, to show who can use the home."""
+        key = f"probes/{uuid.uuid4().hex}"
+        self.write(key, b"")
+        try:
+            yield key
+        finally:
+            self.delete(key)
+
+    def read_each(self, read: Callable[[Item], T], items: Iterable[Item]) -> Sequence[T]:
+        """In order; many at once from an object store, where each read mostly waits."""
+        with ThreadPoolExecutor(PARALLEL_READS) as pool:
+            return tuple(pool.map(read, items) if self.is_remote else map(read, items))
 
     def local_path(self, key: str) -> Path:
         """A file to memory-map. A remote one is fetched once a node, so it must never change."""

@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import ClassVar, Self
 
@@ -16,8 +15,6 @@ from geombench.core.errors import InputError, StorageError
 from geombench.core.home import Home
 
 log = logging.getLogger(__name__)
-
-PARALLEL_READS = 32
 
 
 class DamagedRecordError(StorageError):
@@ -77,10 +74,8 @@ class Record(Frozen):
     @classmethod
     def load_all(cls, home: Home, keys: Iterable[str]) -> list[Self]:
         """In order, less any that vanished or that a crash left half-written."""
-        read = partial(cls._load_if_whole, home)
-        with ThreadPoolExecutor(PARALLEL_READS) as pool:
-            loaded = pool.map(read, keys) if home.is_remote else map(read, keys)
-            return [record for record in loaded if record is not None]
+        loaded = home.read_each(partial(cls._load_if_whole, home), keys)
+        return [record for record in loaded if record is not None]
 
     @classmethod
     def _load_if_whole(cls, home: Home, key: str) -> Self | None:

@@ -7,7 +7,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from geombench.core.errors import InputError, WorkError
 from geombench.core.home import Home
-from geombench.core.records import Frozen, writer_stamp
+from geombench.core.records import Frozen
 from geombench.data.dataset import open_dataset
 from geombench.results.sweeps import SweepDefinition, all_definitions
 from geombench.training.environment import code_digest
@@ -48,9 +48,8 @@ class Expectation(Frozen):
                 d.created.timestamp() for d in all_definitions(home, self.sweep)
             ]:
                 return f"{node} does not see this sweep in the home {self.home}; {SHARE_THE_HOME}"
-            probe = f"sweeps/{self.sweep}/probe-{writer_stamp()}"
-            home.write(probe, b"")
-            home.delete(probe)
+            with home.probe() as key:
+                home.read(key)
             open_dataset(home, self.dataset).gather([0])
         except (InputError, WorkError, OSError) as error:
             return f"{node} cannot use the home: {error}; {SHARE_THE_HOME}"

@@ -1,7 +1,6 @@
 """Make shards on a pool of Ray actors, spread over the cluster's nodes."""
 
 import socket
-import uuid
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -66,16 +65,14 @@ def make_shards(
     """Each task with its receipt, as they end. By default there is an actor for every CPU."""
     cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
     count = min(workers or cpus, len(tasks))
-    probe = f"probes/{uuid.uuid4().hex}"
-    pool = _Pool(home.uri, probe, cpu_share=min(1, (100 * cpus // count) / 100))
-    home.write(probe, b"")
-    try:
-        for _ in range(count):
-            pool.add_actor()
-        yield from pool.run(tasks)
-    finally:
-        pool.close()
-        home.delete(probe)
+    with home.probe() as probe:
+        pool = _Pool(home.uri, probe, cpu_share=min(1, (100 * cpus // count) / 100))
+        try:
+            for _ in range(count):
+                pool.add_actor()
+            yield from pool.run(tasks)
+        finally:
+            pool.close()
 
 
 class _Pool:

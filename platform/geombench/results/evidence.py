@@ -1,7 +1,6 @@
 """The per-clip scores behind one line of a board, and what they add up to."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from geombench.core.home import Home
-from geombench.core.records import PARALLEL_READS, DamagedRecordError
+from geombench.core.records import DamagedRecordError
 from geombench.results.boards import Mistake
 from geombench.results.scores import Scores
 from geombench.results.statistics import Sample
@@ -33,10 +32,8 @@ class Evidence:
 
     @classmethod
     def load(cls, home: Home, folds: Sequence[Sequence[Entry]]) -> Self:
-        read, entries = partial(_read, home), [entry for fold in folds for entry in fold]
-        with ThreadPoolExecutor(PARALLEL_READS) as pool:
-            loaded = pool.map(read, entries) if home.is_remote else map(read, entries)
-            results, scores = zip(*loaded, strict=True)
+        entries = [entry for fold in folds for entry in fold]
+        results, scores = zip(*home.read_each(partial(_read, home), entries), strict=True)
         remaining = iter(scores)
         return cls(
             scores=[[next(remaining) for _ in fold] for fold in folds],
